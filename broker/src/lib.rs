@@ -1,0 +1,1 @@
+//! An embeddable Kafka-compatible broker that lands validated records as Parquet.

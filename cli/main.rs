@@ -1,0 +1,3 @@
+//! The `lake` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Topic schemas for lake: loading, validation and Arrow columns.

@@ -1,0 +1,1 @@
+//! Kafka framing and record batches, shared by lake's broker and client.
