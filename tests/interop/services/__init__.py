@@ -1,0 +1,1 @@
+"""Starts Apache Kafka, MinIO and lake as child processes on loopback."""
