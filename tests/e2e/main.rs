@@ -1,1 +1,5 @@
-//! End-to-end tests.
+//! End-to-end tests: the `lake` binary as a child process, driven over its socket.
+
+mod kafka;
+#[allow(dead_code)]
+mod support;

@@ -1,0 +1,4 @@
+//! Kafka's behaviour, as clients see it.
+//!
+//! Every test here passes on Apache Kafka as well: `LAKE_TEST_BOOTSTRAP` points them at any
+//! one-broker cluster, and the interop suite runs them on a real one.

@@ -1,0 +1,114 @@
+//! Record batches to send raw, and records as a test compares them.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use bytes::Bytes;
+use lake_wire::batch::{self, BatchBuilder, Compression, ProducerStamp};
+
+/// A record read back, with its bytes as text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Received {
+    pub partition: i32,
+    pub offset: i64,
+    pub timestamp: i64,
+    pub key: Option<String>,
+    pub value: Option<String>,
+    pub headers: Vec<(String, Option<String>)>,
+}
+
+/// Milliseconds since the Unix epoch.
+pub fn now() -> i64 {
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
+    since_epoch.as_millis() as i64
+}
+
+/// An uncompressed batch of these values, without keys, stamped with the present time.
+pub fn batch(values: &[impl AsRef<[u8]>]) -> Bytes {
+    builder(values).finish(Compression::None, None).unwrap()
+}
+
+/// A batch of these values from an idempotent producer.
+pub fn idempotent_batch(
+    (producer_id, producer_epoch): (i64, i16),
+    base_sequence: i32,
+    values: &[impl AsRef<[u8]>],
+) -> Bytes {
+    let stamp = ProducerStamp {
+        producer_id,
+        producer_epoch,
+        base_sequence,
+    };
+    builder(values)
+        .finish(Compression::None, Some(stamp))
+        .unwrap()
+}
+
+/// A batch of keys and values. A null value is a tombstone.
+pub fn keyed_batch(records: &[(Option<&str>, Option<&str>)]) -> Bytes {
+    let mut builder = BatchBuilder::new();
+    for (key, value) in records {
+        builder.push(now(), key.map(str::as_bytes), value.map(str::as_bytes), []);
+    }
+    builder.finish(Compression::None, None).unwrap()
+}
+
+/// A batch with one record for each of these timestamps.
+pub fn timed_batch(timestamps: &[i64]) -> Bytes {
+    let mut builder = BatchBuilder::new();
+    for &timestamp in timestamps {
+        builder.push(timestamp, None, Some(timestamp.to_string().as_bytes()), []);
+    }
+    builder.finish(Compression::None, None).unwrap()
+}
+
+/// An unfinished batch of these values.
+pub fn builder(values: &[impl AsRef<[u8]>]) -> BatchBuilder {
+    let mut builder = BatchBuilder::new();
+    let timestamp = now();
+    for value in values {
+        builder.push(timestamp, None, Some(value.as_ref()), []);
+    }
+    builder
+}
+
+/// The records in a partition's fetched bytes, whose CRCs must be right.
+pub fn decode(partition: i32, fetched: &[u8]) -> Vec<Received> {
+    let mut received = Vec::new();
+    let mut scratch = Vec::new();
+    for batch in batch::batches(fetched) {
+        let batch = batch.unwrap();
+        batch.verify_crc().unwrap();
+        for record in batch.records(&mut scratch, 1 << 30).unwrap() {
+            let record = record.unwrap();
+            received.push(Received {
+                partition,
+                offset: batch.base_offset() + i64::from(record.offset_delta),
+                timestamp: record.timestamp,
+                key: record.key.map(lossy),
+                value: record.value.map(lossy),
+                headers: record
+                    .headers()
+                    .map(|header| (lossy(header.key), header.value.map(lossy)))
+                    .collect(),
+            });
+        }
+    }
+    received
+}
+
+/// The values of records, none of which may be a tombstone.
+pub fn values(records: &[Received]) -> Vec<&str> {
+    records
+        .iter()
+        .map(|record| record.value.as_deref().unwrap())
+        .collect()
+}
+
+/// The texts `0`, `1` and so on, below `count`.
+pub fn numbers(count: usize) -> Vec<String> {
+    (0..count).map(|number| number.to_string()).collect()
+}
+
+pub(super) fn lossy(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
