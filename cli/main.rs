@@ -1,3 +1,68 @@
-//! The `lake` command.
+//! The `lake` command: arguments and printing. The rules live in the libraries.
 
-fn main() {}
+mod completions;
+mod connect;
+mod dotenv;
+mod flush;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A Kafka-compatible broker that validates records and lands them as Parquet.
+#[derive(Parser)]
+#[command(name = "lake", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  lake broker
+  lake cat produce orders etc/data/orders.jsonl
+  lake status
+  duckdb -c \"FROM 'lake/orders/*/*.parquet'\"
+
+Settings can also come from a .env file in the working directory.";
+
+#[derive(Subcommand)]
+enum Command {
+    Flush(flush::Args),
+    Completions(completions::Args),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Flush(args) => args.run().await,
+            Self::Completions(args) => args.run(),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if terminal::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> anyhow::Result<()> {
+    // Before the runtime, because the environment may change only while there is one thread.
+    dotenv::load()?;
+    let command = Cli::parse().command;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command.run());
+    // A thread may be blocked on standard input, and would be waited for in vain.
+    runtime.shutdown_background();
+    outcome
+}

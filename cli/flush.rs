@@ -1,0 +1,27 @@
+//! `lake flush`.
+
+use std::time::Duration;
+
+use crate::connect::BrokerArgs;
+
+/// Wait until everything committed is in the lake
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  lake flush\n  lake flush orders --timeout 5m")]
+pub struct Args {
+    /// The topic [default: all of them]
+    topic: Option<String>,
+    /// How long to wait for the lake
+    #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    broker: BrokerArgs,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let client = self.broker.connect().await?;
+        Ok(client
+            .flush_lake(self.topic.as_deref(), self.timeout)
+            .await?)
+    }
+}
