@@ -1,0 +1,369 @@
+//! Schema files, the references between them, and the line at which one is wrong.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::fmt::Display;
+use std::sync::{Arc, Mutex};
+
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{Draft, ReferencingError, Registry, Retrieve, Uri, ValidationError};
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+use super::text::{self, Json, Node};
+use crate::source::{JsonSource, PartSource};
+use crate::{SchemaError, SchemaSource};
+
+/// The address of the schema location. A path that climbs out of it finds nothing.
+const FOLDER_URI: &str = "lake:///schemas/";
+
+/// The address of a topic's schema file, whose name needs no escapes.
+pub fn uri_of(path: &str) -> String {
+    format!("{FOLDER_URI}{path}")
+}
+
+/// Every file that a reference may name, by path. One that is broken matters only once it is used.
+#[derive(Clone)]
+pub struct Library(Arc<BTreeMap<String, Result<Arc<File>, SchemaError>>>);
+
+struct File {
+    path: String,
+    text: String,
+    schema: Value,
+}
+
+/// A schema file with all that it refers to.
+pub struct Linked {
+    pub registry: Registry<'static>,
+    /// The schema file comes first.
+    files: Vec<Arc<File>>,
+}
+
+/// A schema file, before it is known which part of a record it describes.
+#[derive(Debug)]
+pub struct SchemaFile {
+    whole: JsonSource,
+    envelope: Option<SchemaSource>,
+}
+
+impl Library {
+    pub fn new(files: impl IntoIterator<Item = (String, impl AsRef<[u8]>)>) -> Self {
+        let read = |(path, bytes): (String, _)| {
+            let file = File::read(&path, AsRef::as_ref(&bytes));
+            (path, file.map(Arc::new))
+        };
+        Self(Arc::new(files.into_iter().map(read).collect()))
+    }
+
+    pub fn open(&self, path: &str) -> Result<SchemaFile, SchemaError> {
+        let linked = self.link(path)?;
+        let texts = linked
+            .files
+            .iter()
+            .map(|file| (file.path.clone(), file.text.clone()))
+            .collect();
+        let whole = JsonSource {
+            file: path.to_owned(),
+            pointer: String::new(),
+            required: false,
+            texts,
+        };
+        Ok(SchemaFile {
+            envelope: envelope(&linked.files[0].schema, &whole),
+            whole,
+        })
+    }
+
+    fn link(&self, path: &str) -> Result<Linked, SchemaError> {
+        let missing = || Err(SchemaError::new(path, None, "the file is missing"));
+        let root = self.0.get(path).cloned().unwrap_or_else(missing)?;
+        let finder = Arc::new(Finder {
+            library: self.clone(),
+            found: Mutex::new(vec![root.clone()]),
+        });
+        let draft = root.draft(Draft::default());
+        let registry = Registry::new()
+            .retriever(finder.clone() as Arc<dyn Retrieve>)
+            .draft(draft)
+            .add(uri_of(path), draft.create_resource(root.schema.clone()))
+            .and_then(|registry| registry.prepare());
+        let files = finder.found.lock().expect("no holder panics").clone();
+        for file in &files {
+            file.check(file.draft(draft))?;
+        }
+        let registry = registry.map_err(|error| blame_reference(&files, &error))?;
+        Ok(Linked { registry, files })
+    }
+}
+
+impl File {
+    fn read(path: &str, bytes: &[u8]) -> Result<Self, SchemaError> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        text::parse(bytes, |_| ()).map_err(|error| {
+            let reason = format_args!("not valid JSON: {}", error.reason.trim_end_matches(','));
+            SchemaError::new(path, Some(line_at(bytes, error.offset)), reason)
+        })?;
+        let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
+        let schema = serde_json::from_str(&text)
+            .map_err(|error| SchemaError::new(path, Some(error.line()), error))?;
+        Ok(Self {
+            path: path.to_owned(),
+            text,
+            schema,
+        })
+    }
+
+    /// The draft that the file declares, if it is a known one.
+    fn draft(&self, inherited: Draft) -> Draft {
+        match inherited.detect(&self.schema) {
+            Draft::Unknown => inherited,
+            draft => draft,
+        }
+    }
+
+    fn id(&self) -> Option<&str> {
+        let id = self.schema.get("$id").or_else(|| self.schema.get("id"));
+        Some(id?.as_str()?.trim_end_matches('#'))
+    }
+
+    /// Checks the file against the meta-schema of `draft`.
+    fn check(&self, draft: Draft) -> Result<(), SchemaError> {
+        match draft {
+            Draft::Draft4 => jsonschema::draft4::meta::validate(&self.schema),
+            Draft::Draft6 => jsonschema::draft6::meta::validate(&self.schema),
+            Draft::Draft7 => jsonschema::draft7::meta::validate(&self.schema),
+            Draft::Draft201909 => jsonschema::draft201909::meta::validate(&self.schema),
+            _ => jsonschema::draft202012::meta::validate(&self.schema),
+        }
+        .map_err(|error| self.blame(error.instance_path().as_str(), &error))
+    }
+
+    fn blame(&self, pointer: &str, reason: impl Display) -> SchemaError {
+        let line = self.line(|root| offset_of(root, pointer));
+        let place = if pointer.is_empty() {
+            "the top"
+        } else {
+            pointer
+        };
+        SchemaError::new(
+            &self.path,
+            line,
+            format_args!("invalid schema at {place}: {reason}"),
+        )
+    }
+
+    fn line(&self, find: impl FnOnce(Node<'_>) -> Option<usize>) -> Option<usize> {
+        let bytes = self.text.as_bytes();
+        text::parse(bytes, find)
+            .ok()?
+            .map(|offset| line_at(bytes, offset))
+    }
+}
+
+/// Resolves references among the library's files, and remembers which it gave out.
+struct Finder {
+    library: Library,
+    found: Mutex<Vec<Arc<File>>>,
+}
+
+impl Retrieve for Finder {
+    fn retrieve(&self, uri: &Uri<String>) -> Result<Value, Box<dyn Error + Send + Sync>> {
+        let files = &self.library.0;
+        let mut found = self.found.lock().expect("no holder panics");
+        let at = |base: &str, folder: &str| {
+            let rest = percent_decode_str(uri.as_str().strip_prefix(base)?)
+                .decode_utf8()
+                .ok()?;
+            files.get(&format!("{folder}{rest}"))
+        };
+        let with_id = || {
+            let has_id = |file: &Arc<File>| file.id() == Some(uri.as_str());
+            files.values().find(|file| file.as_ref().is_ok_and(has_id))
+        };
+        // Under an `$id`, a relative reference still means the file beside the one that makes it.
+        let beside = |file: &Arc<File>| at(folder_of(file.id()?), folder_of(&file.path));
+        let file = at(FOLDER_URI, "")
+            .or_else(with_id)
+            .or_else(|| found.iter().find_map(beside));
+        let file = file.ok_or("no such file")?.clone()?;
+        found.push(file.clone());
+        Ok(file.schema.clone())
+    }
+}
+
+fn folder_of(path: &str) -> &str {
+    &path[..path.rfind('/').map_or(0, |slash| slash + 1)]
+}
+
+impl Linked {
+    pub fn from_source(source: &JsonSource) -> Result<Self, SchemaError> {
+        Library::new(source.texts.iter().map(|(path, text)| (path.clone(), text)))
+            .link(&source.file)
+    }
+
+    pub fn uri(&self) -> String {
+        uri_of(&self.files[0].path)
+    }
+
+    /// Finds the file and the line of an error from compiling the schema.
+    pub fn blame(&self, error: &ValidationError<'_>) -> SchemaError {
+        if let ValidationErrorKind::Referencing(error) = error.kind() {
+            return blame_reference(&self.files, error);
+        }
+        let pointer = error.instance_path().as_str();
+        let holds = |file: &&Arc<File>| file.schema.pointer(pointer).is_some();
+        self.files
+            .iter()
+            .find(holds)
+            .unwrap_or(&self.files[0])
+            .blame(pointer, error)
+    }
+
+    /// An error at the first member that `matches`, given its name and its value if a string.
+    pub fn blame_member(
+        &self,
+        matches: impl Fn(&str, &str) -> bool,
+        reason: String,
+    ) -> SchemaError {
+        blame_member(&self.files, &matches, reason)
+    }
+}
+
+fn blame_reference(files: &[Arc<File>], error: &ReferencingError) -> SchemaError {
+    let (target, reason) = match error {
+        ReferencingError::Unretrievable { uri, source } => {
+            if let Some(broken) = source.downcast_ref::<SchemaError>() {
+                return broken.clone();
+            }
+            let shown = uri
+                .trim_start_matches(FOLDER_URI)
+                .replace("lake:///", "../");
+            let reason = format!("{shown} is not in the schema folder, and nothing else is read");
+            (uri.rsplit('/').next().unwrap_or(uri), reason)
+        }
+        ReferencingError::PointerToNowhere { pointer: target }
+        | ReferencingError::NoSuchAnchor { anchor: target }
+        | ReferencingError::UnknownSpecification {
+            specification: target,
+        } => (target.as_str(), error.to_string()),
+        _ => ("", error.to_string()),
+    };
+    let names_target = |name: &str, text: &str| {
+        ["$ref", "$dynamicRef", "$schema"].contains(&name)
+            && text
+                .split('#')
+                .chain([text])
+                .any(|part| part.ends_with(target))
+    };
+    blame_member(files, &names_target, reason)
+}
+
+fn blame_member(
+    files: &[Arc<File>],
+    matches: &dyn Fn(&str, &str) -> bool,
+    reason: String,
+) -> SchemaError {
+    let line = |file: &File| file.line(|root| find_member(root, matches));
+    match files.iter().find_map(|file| Some((file, line(file)?))) {
+        Some((file, line)) => SchemaError::new(&file.path, Some(line), reason),
+        None => SchemaError::new(&files[0].path, None, reason),
+    }
+}
+
+fn find_member(node: Node<'_>, matches: &dyn Fn(&str, &str) -> bool) -> Option<usize> {
+    match node.read() {
+        Json::Array(mut elements) => elements.find_map(|element| find_member(element, matches)),
+        Json::Object(mut members) => members.find_map(|(name, value)| {
+            let text = if let Json::String(text) = value.read() {
+                text
+            } else {
+                ""
+            };
+            if matches(name.text, text) {
+                value.offset().or(node.offset())
+            } else {
+                find_member(value, matches)
+            }
+        }),
+        _ => None,
+    }
+}
+
+/// Where the value at `pointer` starts, or else the nearest value around it.
+fn offset_of(node: Node<'_>, pointer: &str) -> Option<usize> {
+    let Some(pointer) = pointer.strip_prefix('/') else {
+        return node.offset();
+    };
+    let (segment, rest) = pointer.split_at(pointer.find('/').unwrap_or(pointer.len()));
+    let segment = referencing::unescape_segment(segment);
+    let child = match node.read() {
+        Json::Array(mut elements) => segment.parse().ok().and_then(|index| elements.nth(index)),
+        Json::Object(mut members) => members
+            .find(|(name, _)| name.text == segment)
+            .map(|found| found.1),
+        _ => None,
+    };
+    child
+        .and_then(|child| offset_of(child, rest))
+        .or(node.offset())
+}
+
+fn line_at(text: &[u8], offset: usize) -> usize {
+    text[..offset].split(|&byte| byte == b'\n').count()
+}
+
+/// The parts that `schema` describes, if its only top-level fields are `key` and `value`.
+fn envelope(schema: &Value, whole: &JsonSource) -> Option<SchemaSource> {
+    let (pointer, schema) = match schema.get("$ref").and_then(Value::as_str) {
+        Some(target) if schema.get("properties").is_none() => {
+            let pointer = target.strip_prefix('#')?;
+            (pointer, schema.pointer(pointer)?)
+        }
+        _ => ("", schema),
+    };
+    let properties = schema.get("properties")?.as_object()?;
+    let adds_fields = ["$ref", "allOf", "anyOf", "oneOf"]
+        .iter()
+        .any(|name| schema.get(name).is_some());
+    if adds_fields || !is_envelope(properties.keys()) {
+        return None;
+    }
+    let required = schema.get("required").and_then(Value::as_array);
+    let part = |name: &str| {
+        properties.contains_key(name).then(|| {
+            PartSource::JsonSchema(JsonSource {
+                pointer: format!("{pointer}/properties/{name}"),
+                required: required.is_some_and(|names| names.iter().any(|other| other == name)),
+                ..whole.clone()
+            })
+        })
+    };
+    Some(SchemaSource {
+        key: part("key"),
+        value: part("value"),
+    })
+}
+
+/// Whether a schema with these top-level fields describes a record's key and value.
+pub fn is_envelope<'a>(mut fields: impl ExactSizeIterator<Item = &'a String>) -> bool {
+    fields.len() > 0 && fields.all(|name| name == "key" || name == "value")
+}
+
+impl SchemaFile {
+    pub fn path(&self) -> &str {
+        &self.whole.file
+    }
+
+    /// The file as the schema of one part.
+    pub fn whole(&self) -> PartSource {
+        PartSource::JsonSchema(self.whole.clone())
+    }
+
+    /// The file as `TOPIC.json`: an envelope, or else the value's schema.
+    pub fn for_topic(&self) -> SchemaSource {
+        self.envelope.clone().unwrap_or_else(|| SchemaSource {
+            key: None,
+            value: Some(self.whole()),
+        })
+    }
+}

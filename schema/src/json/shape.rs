@@ -1,0 +1,261 @@
+//! The columns of one JSON Schema, and the one walk that decides whether a value fits them.
+
+use jsonschema::json::JsonNumber;
+
+use super::temporal;
+use super::text::{Json, Members, Name, Node, fingerprint};
+use crate::Violation;
+use crate::columns::{Column, ColumnType, positions};
+use crate::rows::Sink;
+
+/// How many cells the lists and maps of one record may take. A missing property still takes one,
+/// so without a limit a list of `{}` under a wide schema would fill the memory.
+const MAX_CELLS: usize = 1 << 24;
+
+/// The column that holds a JSON value.
+#[derive(Clone, Debug)]
+pub enum Shape {
+    Boolean,
+    Integer,
+    Number,
+    String,
+    Date,
+    Timestamp,
+    Json,
+    Struct(Fields),
+    List(Box<Shape>),
+    Map(Box<Shape>),
+}
+
+/// An object's declared properties.
+#[derive(Clone, Debug)]
+pub struct Fields {
+    fields: Vec<Field>,
+    /// Each name's fingerprint and its index in `fields`, sorted.
+    by_fingerprint: Vec<(u32, usize)>,
+    cells: usize,
+}
+
+#[derive(Clone, Debug)]
+struct Field {
+    name: String,
+    shape: Shape,
+    /// The field's position in the struct that it is written to.
+    position: usize,
+}
+
+/// What a walk found.
+#[derive(Default)]
+pub struct Fit {
+    /// Whether the value has properties that no column holds.
+    pub has_undeclared: bool,
+    cells: usize,
+}
+
+impl Shape {
+    /// Writes `node` to `sink`, unless its column would change it.
+    pub fn fit(&self, node: Node<'_>, sink: &mut impl Sink) -> Result<Fit, Violation> {
+        let mut fit = Fit::default();
+        fit.value(self, node, sink)?;
+        Ok(fit)
+    }
+
+    pub fn column_type(&self) -> ColumnType {
+        match self {
+            Self::Boolean => ColumnType::Boolean,
+            Self::Integer => ColumnType::Int64,
+            Self::Number => ColumnType::Double,
+            Self::String => ColumnType::String,
+            Self::Date => ColumnType::Date,
+            Self::Timestamp => ColumnType::Timestamp,
+            Self::Json => ColumnType::Json,
+            Self::Struct(Fields { fields, .. }) => {
+                let column = |field: &Field| Column::new(&field.name, field.shape.column_type());
+                ColumnType::Struct(fields.iter().map(column).collect())
+            }
+            Self::List(element) => ColumnType::List(Box::new(element.column_type())),
+            Self::Map(value) => ColumnType::Map(Box::new(value.column_type())),
+        }
+    }
+
+    /// This shape with its fields at their positions in `column`, which has all of them.
+    pub fn placed_in(&self, column: &ColumnType) -> Self {
+        let mut placed = self.clone();
+        placed.place(column);
+        placed
+    }
+
+    fn place(&mut self, column: &ColumnType) {
+        match (self, column) {
+            (Self::Struct(Fields { fields, .. }), ColumnType::Struct(columns)) => {
+                let positions = positions(columns);
+                for field in fields {
+                    field.position = positions[field.name.as_str()];
+                    field.shape.place(&columns[field.position].kind);
+                }
+            }
+            (Self::List(inner), ColumnType::List(column))
+            | (Self::Map(inner), ColumnType::Map(column)) => inner.place(column),
+            _ => {}
+        }
+    }
+
+    /// How many cells a value takes, apart from the contents of its lists and maps.
+    fn cells(&self) -> usize {
+        match self {
+            Self::Struct(fields) => fields.cells,
+            _ => 1,
+        }
+    }
+}
+
+impl Fields {
+    pub fn new(properties: Vec<(String, Shape)>) -> Self {
+        let fields = properties.into_iter().enumerate();
+        let fields: Vec<_> = fields
+            .map(|(position, (name, shape))| Field {
+                name,
+                shape,
+                position,
+            })
+            .collect();
+        let mut by_fingerprint: Vec<_> = fields
+            .iter()
+            .map(|field| (fingerprint(&field.name), field.position))
+            .collect();
+        by_fingerprint.sort_unstable();
+        let cells = fields.iter().map(|field| field.shape.cells()).sum();
+        Self {
+            fields,
+            by_fingerprint,
+            cells,
+        }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(|field| field.name.as_str())
+    }
+
+    /// The shape of the property `name`, if it is declared.
+    pub fn get(&self, name: Name<'_>) -> Option<&Shape> {
+        self.index_of(name).map(|index| &self.fields[index].shape)
+    }
+
+    fn index_of(&self, name: Name<'_>) -> Option<usize> {
+        let first = self
+            .by_fingerprint
+            .partition_point(|entry| entry.0 < name.fingerprint);
+        let alike = self.by_fingerprint[first..]
+            .iter()
+            .take_while(|entry| entry.0 == name.fingerprint);
+        alike
+            .map(|entry| entry.1)
+            .find(|&index| self.fields[index].name == name.text)
+    }
+}
+
+impl Fit {
+    #[inline(always)]
+    fn value(
+        &mut self,
+        shape: &Shape,
+        node: Node<'_>,
+        sink: &mut impl Sink,
+    ) -> Result<(), Violation> {
+        match (shape, node.read()) {
+            (_, Json::Null) => sink.null(),
+            (Shape::String, Json::String(text)) => sink.bytes(text.as_bytes()),
+            (Shape::Boolean, Json::Boolean(value)) => sink.boolean(value),
+            (Shape::Number, Json::Number(number)) => sink.double(|| number.to_f64()),
+            (Shape::Integer, Json::Number(number)) => {
+                sink.int64(number.as_i64().ok_or_else(|| not_int64(&number.as_str()))?);
+            }
+            (Shape::Date, Json::String(text)) => {
+                sink.int32(temporal::date(text).map_err(|fault| fault.violation(text))?);
+            }
+            (Shape::Timestamp, Json::String(text)) => {
+                sink.int64(temporal::timestamp(text).map_err(|fault| fault.violation(text))?);
+            }
+            (Shape::Json, _) => sink.bytes_with(|out| node.write(out)),
+            (Shape::Struct(fields), Json::Object(members)) => self.record(fields, members, sink)?,
+            _ => self.collection(shape, node, sink)?,
+        }
+        Ok(())
+    }
+
+    fn record(
+        &mut self,
+        fields: &Fields,
+        members: Members<'_>,
+        sink: &mut impl Sink,
+    ) -> Result<(), Violation> {
+        // Members tend to come in the schema's order.
+        let mut next = 0;
+        for (name, value) in members {
+            let expected = fields
+                .fields
+                .get(next)
+                .is_some_and(|field| field.name == name.text);
+            let Some(index) = expected.then_some(next).or_else(|| fields.index_of(name)) else {
+                self.has_undeclared = true;
+                continue;
+            };
+            let field = &fields.fields[index];
+            self.value(&field.shape, value, sink.field(field.position))
+                .map_err(|violation| violation.under(name.text))?;
+            next = index + 1;
+        }
+        sink.end_struct();
+        Ok(())
+    }
+
+    fn collection(
+        &mut self,
+        shape: &Shape,
+        node: Node<'_>,
+        sink: &mut impl Sink,
+    ) -> Result<(), Violation> {
+        match (shape, node.read()) {
+            (Shape::List(shape), Json::Array(elements)) => {
+                self.reserve(shape, elements.len())?;
+                for (index, element) in elements.enumerate() {
+                    self.value(shape, element, sink.element())
+                        .map_err(|violation| violation.under(index))?;
+                }
+            }
+            (Shape::Map(shape), Json::Object(members)) => {
+                self.reserve(shape, members.len())?;
+                for (name, value) in members {
+                    self.value(shape, value, sink.entry(name.text))
+                        .map_err(|violation| violation.under(name.text))?;
+                }
+            }
+            _ => {
+                let column = shape.column_type().name();
+                return Err(Violation::new(
+                    "column",
+                    format_args!("does not fit its {column} column"),
+                ));
+            }
+        }
+        sink.end_collection();
+        Ok(())
+    }
+
+    fn reserve(&mut self, shape: &Shape, len: usize) -> Result<(), Violation> {
+        self.cells = self.cells.saturating_add(len.saturating_mul(shape.cells()));
+        if self.cells > MAX_CELLS {
+            let reason = format!("lists and maps take more than {MAX_CELLS} cells, nulls included");
+            return Err(Violation::new("column", reason));
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn not_int64(digits: &str) -> Violation {
+    Violation::new(
+        "column",
+        format_args!("{digits:.48} does not fit a signed 64-bit integer"),
+    )
+}
