@@ -1,5 +1,6 @@
 //! The `lake` command: arguments and printing. The rules live in the libraries.
 
+mod broker;
 mod completions;
 mod connect;
 mod dotenv;
@@ -32,6 +33,7 @@ Settings can also come from a .env file in the working directory.";
 
 #[derive(Subcommand)]
 enum Command {
+    Broker(broker::Args),
     Flush(flush::Args),
     Completions(completions::Args),
 }
@@ -39,6 +41,7 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Broker(args) => args.run().await,
             Self::Flush(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }

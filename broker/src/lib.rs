@@ -1,1 +1,48 @@
-//! An embeddable Kafka-compatible broker that lands validated records as Parquet.
+//! A Kafka-compatible broker that refuses records which break their topic's schema, and lands the
+//! rest exactly once as Parquet.
+//!
+//! The broker runs inside the caller's Tokio runtime, and several can share a process. It installs
+//! no signal handler, logger or allocator; it logs through `tracing`.
+//!
+//! ```
+//! use lake_broker::{Broker, Config};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let folder = tempfile::tempdir()?;
+//! let config = Config::default()
+//!     .listener_url("tcp://127.0.0.1:0")
+//!     .storage_engine("memory://")
+//!     .data_lake(folder.path());
+//! let broker = Broker::start(config).await?;
+//! println!("bootstrap.servers={}", broker.address());
+//! broker.flush().await?;
+//! broker.shutdown().await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod api;
+mod broker;
+mod cleaner;
+mod clock;
+mod config;
+mod config_specs;
+mod error;
+mod group;
+mod ingest;
+mod journal;
+mod lake;
+mod location;
+mod node;
+mod schemas;
+mod server;
+mod state;
+mod storage;
+mod task;
+
+pub use broker::Broker;
+pub use config::Config;
+pub use error::Error;
+pub use schemas::read_schema_folder;
+pub use storage::StorageError;

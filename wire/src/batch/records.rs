@@ -113,6 +113,11 @@ impl<'a> Iterator for Records<'a> {
 }
 
 impl<'a> Record<'a> {
+    /// What the record takes in its batch, before compression.
+    pub fn size_bytes(&self) -> usize {
+        self.encoded.len()
+    }
+
     /// The record's headers.
     pub fn headers(&self) -> Headers<'a> {
         Headers(self.headers)

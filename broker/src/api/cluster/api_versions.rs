@@ -1,0 +1,70 @@
+//! ApiVersions, versions 0 to 5.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, ProduceRequest};
+use kafka_protocol::protocol::{Request, VersionRange};
+
+use super::cluster_id;
+use crate::api::{Call, SERVED};
+use crate::node::NODE_ID;
+
+pub(in crate::api) async fn handle(
+    call: &Call<'_>,
+    request: ApiVersionsRequest,
+) -> ApiVersionsResponse {
+    let software = [
+        &request.client_software_name,
+        &request.client_software_version,
+    ];
+    let error = match (&request.cluster_id, request.node_id) {
+        _ if call.version >= 3 && !software.iter().all(|word| is_software_word(word)) => {
+            ResponseError::InvalidRequest
+        }
+        (None, -1) => return served(),
+        (None, _) | (Some(_), -1) => ResponseError::InvalidRequest,
+        // The client says which broker it means to reach (KIP-1242).
+        (Some(cluster), NODE_ID) if *cluster == cluster_id(call) => return served(),
+        (Some(_), _) => ResponseError::RebootstrapRequired,
+    };
+    ApiVersionsResponse::default().with_error_code(error.code())
+}
+
+/// The answer, at version 0, to a version from the future (KIP-511).
+pub(in crate::api) fn unsupported() -> ApiVersionsResponse {
+    let own = SERVED
+        .iter()
+        .filter(|(key, _)| *key == ApiVersionsRequest::KEY)
+        .map(describe);
+    ApiVersionsResponse::default()
+        .with_error_code(ResponseError::UnsupportedVersion.code())
+        .with_api_keys(own.collect())
+}
+
+fn served() -> ApiVersionsResponse {
+    let mut apis: Vec<_> = SERVED.iter().map(describe).collect();
+    apis.sort_unstable_by_key(|api| api.api_key);
+    ApiVersionsResponse::default().with_api_keys(apis)
+}
+
+fn describe(&(key, versions): &(i16, VersionRange)) -> ApiVersion {
+    // Older librdkafka compresses only if Produce v0 is listed. Kafka 4 lists it and refuses it too.
+    let min = if key == ProduceRequest::KEY {
+        0
+    } else {
+        versions.min
+    };
+    ApiVersion::default()
+        .with_api_key(key)
+        .with_min_version(min)
+        .with_max_version(versions.max)
+}
+
+fn is_software_word(word: &str) -> bool {
+    let alphanumeric = |character: char| character.is_ascii_alphanumeric();
+    word.starts_with(alphanumeric)
+        && word.ends_with(alphanumeric)
+        && word
+            .chars()
+            .all(|each| alphanumeric(each) || ".-".contains(each))
+}

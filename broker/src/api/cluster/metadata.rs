@@ -1,0 +1,111 @@
+//! Metadata, versions 0 to 13.
+//!
+//! A topic that is created on first use is described in the same reply; Kafka has the client ask again.
+
+use std::collections::HashSet;
+
+use futures_util::future::join_all;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
+
+use super::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, cluster_id, operations_if};
+use crate::api::{Call, text};
+use crate::node::{LEADER_EPOCH, NODE_ID};
+use crate::state::{Configs, Refusal, State, Topic, TopicId, check_topic_name};
+
+pub(in crate::api) async fn handle(call: &Call<'_>, request: MetadataRequest) -> MetadataResponse {
+    // Version 0 has no null, and asks for every topic with an empty list.
+    let mut wanted = request
+        .topics
+        .filter(|topics| call.version > 0 || !topics.is_empty());
+    if let Some(wanted) = &mut wanted {
+        let mut seen = HashSet::new();
+        wanted.retain(|topic| seen.insert((topic.name.clone(), topic.topic_id)));
+        if request.allow_auto_topic_creation {
+            create_missing(call, wanted).await;
+        }
+    }
+    let broker = MetadataResponseBroker::default()
+        .with_node_id(NODE_ID.into())
+        .with_host(text(&call.client.broker.host))
+        .with_port(call.client.broker.port.into());
+    let response = MetadataResponse::default()
+        .with_brokers(vec![broker])
+        .with_cluster_id(Some(cluster_id(call)))
+        .with_controller_id(NODE_ID.into())
+        .with_cluster_authorized_operations(operations_if(
+            request.include_cluster_authorized_operations,
+            CLUSTER_OPERATIONS,
+        ));
+
+    let state = call.node.journal.state();
+    let mut topics: Vec<_> = match wanted {
+        None => state.topics().map(describe).collect(),
+        Some(wanted) => wanted
+            .into_iter()
+            .map(|topic| look_up(call, &state, topic))
+            .collect(),
+    };
+    for topic in &mut topics {
+        topic.topic_authorized_operations = operations_if(
+            request.include_topic_authorized_operations,
+            TOPIC_OPERATIONS,
+        );
+    }
+    response.with_topics(topics)
+}
+
+/// A topic that cannot be created stays unknown, and the client asks again.
+async fn create_missing(call: &Call<'_>, wanted: &[MetadataRequestTopic]) {
+    let named = wanted
+        .iter()
+        .filter(|topic| topic.topic_id.is_nil())
+        .filter_map(|topic| topic.name.as_ref());
+    let missing: Vec<_> = named
+        .filter(|name| call.node.journal.state().topic_named(name).is_err())
+        .collect();
+    let partition_count = call.node.default_partitions;
+    join_all(missing.into_iter().map(|name| {
+        call.node
+            .create_topic(name, partition_count, Configs::new())
+    }))
+    .await;
+}
+
+fn look_up(call: &Call<'_>, state: &State, wanted: MetadataRequestTopic) -> MetadataResponseTopic {
+    let (found, name) = match wanted.name {
+        Some(name) if wanted.topic_id.is_nil() => (
+            check_topic_name(&name).and_then(|()| state.topic_named(&name)),
+            Some(name),
+        ),
+        _ if call.version >= 12 => (state.topic(TopicId(wanted.topic_id)), None),
+        name => (
+            Err(Refusal::InvalidRequest("ids need version 12".into())),
+            Some(name.unwrap_or_default()),
+        ),
+    };
+    found.map(describe).unwrap_or_else(|refusal| {
+        MetadataResponseTopic::default()
+            .with_error_code(refusal.code())
+            .with_name(name)
+            .with_topic_id(wanted.topic_id)
+    })
+}
+
+fn describe(topic: &Topic) -> MetadataResponseTopic {
+    let partitions = topic.each_partition().map(|(id, _)| {
+        MetadataResponsePartition::default()
+            .with_partition_index(id.index)
+            .with_leader_id(NODE_ID.into())
+            .with_leader_epoch(LEADER_EPOCH)
+            .with_replica_nodes(vec![NODE_ID.into()])
+            .with_isr_nodes(vec![NODE_ID.into()])
+    });
+    MetadataResponseTopic::default()
+        .with_name(Some(TopicName(text(&topic.name))))
+        .with_topic_id(topic.id.0)
+        .with_partitions(partitions.collect())
+}

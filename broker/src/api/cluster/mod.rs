@@ -1,0 +1,28 @@
+//! The APIs that describe the broker and its topics.
+
+pub(super) mod api_versions;
+pub(super) mod describe_cluster;
+pub(super) mod describe_log_dirs;
+pub(super) mod describe_topic_partitions;
+pub(super) mod list_partition_reassignments;
+pub(super) mod metadata;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use kafka_protocol::protocol::StrBytes;
+
+use super::{Call, text};
+
+/// What a client may do, as Kafka's bit fields of ACL operations. With no ACLs, that is everything.
+const TOPIC_OPERATIONS: i32 = 0b0_1101_1111_1000;
+const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+/// The operations if they were asked for, or else Kafka's mark for their absence.
+pub(super) fn operations_if(asked: bool, operations: i32) -> i32 {
+    if asked { operations } else { i32::MIN }
+}
+
+/// In the form that Kafka's tools show.
+fn cluster_id(call: &Call<'_>) -> StrBytes {
+    text(URL_SAFE_NO_PAD.encode(call.node.journal.state().cluster_id()))
+}

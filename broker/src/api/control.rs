@@ -1,0 +1,96 @@
+//! lake's own operations: flush, status, schema, purge and rebuild.
+
+use std::time::Duration;
+
+use lake_wire::control::{ControlRequest, ControlResponse, LakeStatus, Status, TopicStatus};
+
+use super::Call;
+use crate::lake::Rebuilding;
+use crate::node::Node;
+use crate::state::Topic;
+
+pub(super) async fn handle(call: &Call<'_>, request: ControlRequest) -> ControlResponse {
+    carry_out(call.node, request)
+        .await
+        .unwrap_or_else(ControlResponse::Failed)
+}
+
+async fn carry_out(node: &Node, request: ControlRequest) -> Result<ControlResponse, String> {
+    match request {
+        ControlRequest::Flush { topic, timeout_ms } => {
+            if let Some(name) = &topic
+                && !node
+                    .journal
+                    .state()
+                    .stored_topics()
+                    .any(|topic| topic.name == *name)
+            {
+                return Err(format!("there is no topic {name}"));
+            }
+            node.lake
+                .flush(topic, Duration::from_millis(timeout_ms.into()))
+                .await?;
+            Ok(ControlResponse::Done)
+        }
+        ControlRequest::Status => {
+            let topics = node
+                .journal
+                .state()
+                .topics()
+                .map(|topic| topic_status(node, topic))
+                .collect();
+            let (data_lake, schema_error) = (node.lake.location(), node.schemas.folder_problem());
+            Ok(ControlResponse::Status(Status {
+                data_lake,
+                schema_error,
+                topics,
+            }))
+        }
+        ControlRequest::Schema { topic } => {
+            let source = node.schemas.source_for(&topic)?.map(serde_json::to_value);
+            Ok(ControlResponse::Schema(
+                source.transpose().map_err(|error| error.to_string())?,
+            ))
+        }
+        ControlRequest::Purge { topic } => Ok(ControlResponse::Purged {
+            files: node.lake.purge(&topic).await?,
+        }),
+        ControlRequest::Rebuild { topic } => {
+            let Rebuilding {
+                set_aside,
+                dropped_offsets,
+            } = node.lake.rebuild(&topic).await?;
+            Ok(ControlResponse::Rebuilding {
+                set_aside,
+                dropped_offsets,
+            })
+        }
+    }
+}
+
+fn topic_status(node: &Node, topic: &Topic) -> TopicStatus {
+    let partitions = || topic.partitions.iter();
+    let lake = topic.table.as_ref().map(|_| LakeStatus {
+        rows: partitions()
+            .map(|partition| partition.lake.table.rows)
+            .sum(),
+        rejected: partitions()
+            .map(|partition| partition.lake.rejects.rows)
+            .sum(),
+        lag: topic.lake_lag(),
+        error: node.lake.failure(topic.id),
+    });
+    let refusals = node.refusals.of_topic(topic.id);
+    TopicStatus {
+        name: topic.name.clone(),
+        partitions: topic.partitions.len() as i32,
+        schema: topic.schema().map(|source| source.describe()),
+        schema_error: node.schemas.problem(&topic.name),
+        records: partitions()
+            .map(|partition| partition.log.high_watermark() - partition.log.start_offset())
+            .sum(),
+        lake,
+        refused: refusals.count,
+        refusals: refusals.latest.into(),
+    }
+}

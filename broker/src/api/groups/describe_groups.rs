@@ -1,0 +1,69 @@
+//! DescribeGroups, versions 0 to 6, for classic groups.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
+use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
+
+use super::{GROUP_OPERATIONS, lake_group_exists};
+use crate::api::cluster::operations_if;
+use crate::api::{Call, text};
+use crate::group::{ClassicGroup, Group};
+use crate::lake::LAKE_GROUP;
+
+pub(in crate::api) async fn handle(
+    call: &Call<'_>,
+    request: DescribeGroupsRequest,
+) -> DescribeGroupsResponse {
+    let operations = operations_if(request.include_authorized_operations, GROUP_OPERATIONS);
+    let groups = call.node.groups.inspect(|groups, state| {
+        let describe = |id: GroupId| {
+            let described = DescribedGroup::default().with_group_id(id.clone());
+            let known = |state: &'static str, protocol_type: &str| {
+                described
+                    .clone()
+                    .with_group_state(state.into())
+                    .with_protocol_type(text(protocol_type))
+                    .with_authorized_operations(operations)
+            };
+            match groups.get(id.as_str()) {
+                Some(group @ Group::Classic(classic)) => {
+                    known(group.state_name(), group.protocol_type())
+                        .with_protocol_data(text(classic.settled_protocol().unwrap_or_default()))
+                        .with_members(members(classic))
+                }
+                None if id.as_str() == LAKE_GROUP && lake_group_exists(state) => {
+                    known("Empty", "consumer")
+                }
+                // Only from version 6 is a missing group an error (KIP-1043).
+                _ if call.version < 6 => known("Dead", ""),
+                _ => described
+                    .with_group_state("Dead".into())
+                    .with_error_code(ResponseError::GroupIdNotFound.code())
+                    .with_error_message(Some(text(format!("Group {} not found.", id.as_str())))),
+            }
+        };
+        request.groups.into_iter().map(describe).collect()
+    });
+    DescribeGroupsResponse::default().with_groups(groups)
+}
+
+/// What members subscribe to and hold is shown only while the group is stable.
+fn members(group: &ClassicGroup) -> Vec<DescribedGroupMember> {
+    let members = group.members().map(|(id, member)| {
+        let described = DescribedGroupMember::default()
+            .with_member_id(text(id))
+            .with_group_instance_id(member.client.instance_id.as_ref().map(text))
+            .with_client_id(text(&member.client.client_id))
+            .with_client_host(text(&member.client.host));
+        match group
+            .settled_protocol()
+            .and_then(|protocol| member.metadata(protocol))
+        {
+            Some(metadata) => described
+                .with_member_metadata(metadata)
+                .with_member_assignment(member.assignment.clone()),
+            None => described,
+        }
+    });
+    members.collect()
+}

@@ -1,0 +1,64 @@
+//! The APIs of consumer groups.
+
+pub(super) mod consumer_group_describe;
+pub(super) mod consumer_group_heartbeat;
+pub(super) mod delete_groups;
+pub(super) mod describe_groups;
+pub(super) mod find_coordinator;
+pub(super) mod heartbeat;
+pub(super) mod join_group;
+pub(super) mod leave_group;
+pub(super) mod list_groups;
+pub(super) mod offset_commit;
+pub(super) mod offset_delete;
+pub(super) mod offset_fetch;
+pub(super) mod sync_group;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kafka_protocol::protocol::StrBytes;
+
+use super::Call;
+use crate::group::Caller;
+use crate::state::{MemberClient, PartitionId, State, TopicId};
+
+/// What a client may do with a group, as Kafka's bit field of ACL operations.
+const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
+
+fn caller<'a>(member_id: &'a str, instance_id: &'a Option<StrBytes>, epoch: i32) -> Caller<'a> {
+    Caller {
+        member_id,
+        instance_id: instance_id.as_deref(),
+        epoch,
+    }
+}
+
+fn member_client(call: &Call<'_>, instance_id: Option<&StrBytes>) -> MemberClient {
+    MemberClient {
+        instance_id: instance_id.map(StrBytes::to_string),
+        client_id: call.client_id.to_string(),
+        host: format!("/{}", call.client.peer.ip().to_canonical()),
+    }
+}
+
+/// A negative timeout counts as none.
+fn timeout(milliseconds: i32) -> Duration {
+    Duration::from_millis(milliseconds.max(0) as u64)
+}
+
+/// The lake shows as a group while it has a topic to read.
+fn lake_group_exists(state: &State) -> bool {
+    state.topics().any(|topic| topic.schema().is_some())
+}
+
+/// The indexes of each topic's partitions.
+fn by_topic<'a>(
+    partitions: impl IntoIterator<Item = &'a PartitionId>,
+) -> impl Iterator<Item = (TopicId, Vec<i32>)> {
+    let mut topics = BTreeMap::<_, Vec<_>>::new();
+    partitions
+        .into_iter()
+        .for_each(|id| topics.entry(id.topic).or_default().push(id.index));
+    topics.into_iter()
+}

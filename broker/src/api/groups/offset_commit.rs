@@ -1,0 +1,112 @@
+//! OffsetCommit, versions 2 to 10. It is answered once the offsets are durable.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::offset_commit_response::{
+    OffsetCommitResponsePartition, OffsetCommitResponseTopic,
+};
+use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
+
+use super::caller;
+use crate::api::Call;
+use crate::api::error::Verdict;
+use crate::api::records::find_topic;
+use crate::clock::now_ms;
+use crate::state::{CommittedOffset, PartitionId};
+
+/// Kafka's `offset.metadata.max.bytes`.
+const MAX_METADATA_BYTES: usize = 4096;
+
+pub(in crate::api) async fn handle(
+    call: &Call<'_>,
+    request: OffsetCommitRequest,
+) -> OffsetCommitResponse {
+    let (mut response, offsets) = check(call, &request);
+    if offsets.is_empty() {
+        return response;
+    }
+    let caller = caller(
+        &request.member_id,
+        &request.group_instance_id,
+        request.generation_id_or_member_epoch,
+    );
+    let committed = call
+        .node
+        .groups
+        .commit(&request.group_id, caller, offsets)
+        .await
+        .map_err(|error| match error {
+            // Neither error is known to versions before KIP-848.
+            ResponseError::GroupIdNotFound if call.version < 9 => ResponseError::IllegalGeneration,
+            ResponseError::StaleMemberEpoch if call.version < 9 => {
+                ResponseError::UnsupportedVersion
+            }
+            error => error,
+        });
+    let answers = response
+        .topics
+        .iter_mut()
+        .flat_map(|topic| &mut topic.partitions);
+    answers
+        .filter(|answer| answer.error_code == 0)
+        .for_each(|answer| answer.error_code = committed.code());
+    response
+}
+
+/// The response with each partition's own fault in it, and the offsets that have none.
+fn check(
+    call: &Call<'_>,
+    request: &OffsetCommitRequest,
+) -> (OffsetCommitResponse, Vec<(PartitionId, CommittedOffset)>) {
+    let at = now_ms();
+    let expires_at =
+        (request.retention_time_ms != -1).then(|| at.saturating_add(request.retention_time_ms));
+    let state = call.node.journal.state();
+    let (mut response, mut offsets) = (OffsetCommitResponse::default(), Vec::new());
+    for wanted in &request.topics {
+        let topic = find_topic(
+            &state,
+            &wanted.name,
+            (call.version >= 10).then_some(wanted.topic_id),
+        );
+        let answers = wanted.partitions.iter().map(|partition| {
+            let (index, metadata) = (
+                partition.partition_index,
+                partition.committed_metadata.as_deref().unwrap_or_default(),
+            );
+            let code = match topic
+                .clone()
+                .and_then(|topic| topic.partition(index).map(|_| topic.partition_id(index)))
+            {
+                Err(refusal) => refusal.code(),
+                Ok(_) if metadata.len() > MAX_METADATA_BYTES => {
+                    ResponseError::OffsetMetadataTooLarge.code()
+                }
+                Ok(id) => {
+                    let (offset, leader_epoch) =
+                        (partition.committed_offset, partition.committed_leader_epoch);
+                    offsets.push((
+                        id,
+                        CommittedOffset {
+                            offset,
+                            leader_epoch,
+                            metadata: metadata.into(),
+                            at,
+                            expires_at,
+                        },
+                    ));
+                    0
+                }
+            };
+            OffsetCommitResponsePartition::default()
+                .with_partition_index(index)
+                .with_error_code(code)
+        });
+        let named = OffsetCommitResponseTopic::default()
+            .with_name(wanted.name.clone())
+            .with_topic_id(wanted.topic_id);
+        response
+            .topics
+            .push(named.with_partitions(answers.collect()));
+    }
+    (response, offsets)
+}

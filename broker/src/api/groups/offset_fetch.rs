@@ -1,0 +1,135 @@
+//! OffsetFetch, versions 1 to 10. From version 8 it takes several groups, in messages of another shape.
+
+use kafka_protocol::messages::offset_fetch_request::{
+    OffsetFetchRequestGroup, OffsetFetchRequestTopics,
+};
+use kafka_protocol::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+};
+use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TopicName};
+
+use super::{by_topic, caller};
+use crate::api::error::Verdict;
+use crate::api::records::find_topic;
+use crate::api::{Call, text};
+use crate::group::Offsets;
+use crate::state::{Refusal, State};
+
+pub(in crate::api) async fn handle(
+    call: &Call<'_>,
+    request: OffsetFetchRequest,
+) -> OffsetFetchResponse {
+    if call.version >= 8 {
+        return OffsetFetchResponse::default().with_groups(
+            request
+                .groups
+                .iter()
+                .map(|group| fetch(call, group))
+                .collect(),
+        );
+    }
+    let topics = request.topics.map(|topics| {
+        let each = topics.into_iter().map(|topic| {
+            OffsetFetchRequestTopics::default()
+                .with_name(topic.name)
+                .with_partition_indexes(topic.partition_indexes)
+        });
+        each.collect()
+    });
+    let group = fetch(
+        call,
+        &OffsetFetchRequestGroup::default()
+            .with_group_id(request.group_id)
+            .with_topics(topics),
+    );
+    OffsetFetchResponse::default()
+        .with_error_code(group.error_code)
+        .with_topics(group.topics.into_iter().map(in_old_shape).collect())
+}
+
+fn fetch(call: &Call<'_>, group: &OffsetFetchRequestGroup) -> OffsetFetchResponseGroup {
+    let caller = caller(
+        group.member_id.as_deref().unwrap_or_default(),
+        &None,
+        group.member_epoch,
+    );
+    let topics = call
+        .node
+        .groups
+        .offsets(&group.group_id, caller, |offsets, state| {
+            let wanted = group
+                .topics
+                .clone()
+                .unwrap_or_else(|| all_committed(offsets, state));
+            wanted
+                .into_iter()
+                .map(|topic| look_up(call, offsets, state, topic))
+                .collect()
+        });
+    OffsetFetchResponseGroup::default()
+        .with_group_id(group.group_id.clone())
+        .with_error_code(topics.code())
+        .with_topics(topics.unwrap_or_default())
+}
+
+fn all_committed(offsets: &Offsets, state: &State) -> Vec<OffsetFetchRequestTopics> {
+    let topics = by_topic(offsets.keys()).filter_map(|(id, indexes)| {
+        let named = OffsetFetchRequestTopics::default()
+            .with_name(TopicName(text(&state.topic(id).ok()?.name)));
+        Some(named.with_topic_id(id.0).with_partition_indexes(indexes))
+    });
+    topics.collect()
+}
+
+fn look_up(
+    call: &Call<'_>,
+    offsets: &Offsets,
+    state: &State,
+    wanted: OffsetFetchRequestTopics,
+) -> OffsetFetchResponseTopics {
+    let topic = find_topic(
+        state,
+        &wanted.name,
+        (call.version >= 10).then_some(wanted.topic_id),
+    );
+    // An unknown name merely has no offsets.
+    let code = if let Err(Refusal::UnknownTopicId) = topic {
+        topic.code()
+    } else {
+        0
+    };
+    let partitions = wanted.partition_indexes.iter().map(|&index| {
+        let answer = OffsetFetchResponsePartitions::default()
+            .with_partition_index(index)
+            .with_error_code(code);
+        match topic
+            .as_ref()
+            .ok()
+            .and_then(|topic| offsets.get(&topic.partition_id(index)))
+        {
+            Some(committed) => answer
+                .with_committed_offset(committed.offset)
+                .with_committed_leader_epoch(committed.leader_epoch)
+                .with_metadata(Some(text(&committed.metadata))),
+            None => answer.with_committed_offset(-1),
+        }
+    });
+    OffsetFetchResponseTopics::default()
+        .with_name(wanted.name)
+        .with_topic_id(wanted.topic_id)
+        .with_partitions(partitions.collect())
+}
+
+fn in_old_shape(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
+    let partitions = topic.partitions.into_iter().map(|partition| {
+        OffsetFetchResponsePartition::default()
+            .with_partition_index(partition.partition_index)
+            .with_committed_offset(partition.committed_offset)
+            .with_committed_leader_epoch(partition.committed_leader_epoch)
+            .with_metadata(partition.metadata)
+    });
+    OffsetFetchResponseTopic::default()
+        .with_name(topic.name)
+        .with_partitions(partitions.collect())
+}

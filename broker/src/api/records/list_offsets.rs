@@ -1,0 +1,207 @@
+//! ListOffsets, versions 1 to 11.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
+use kafka_protocol::messages::list_offsets_response::{
+    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
+use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+
+use super::check_leader_epoch;
+use crate::api::error::Verdict;
+use crate::api::{Call, repeated};
+use crate::ingest::MAX_DECOMPRESSED_BYTES;
+use crate::journal::{Located, Reader};
+use crate::node::LEADER_EPOCH;
+use crate::state::{Extent, IndexedBatch, PartitionId, Refusal};
+use crate::task::blocking;
+
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+const MAX_TIMESTAMP: i64 = -3;
+const EARLIEST_LOCAL: i64 = -4;
+const LATEST_TIERED: i64 = -5;
+const EARLIEST_PENDING_UPLOAD: i64 = -6;
+
+#[derive(Clone, Copy)]
+struct Found {
+    offset: i64,
+    timestamp: i64,
+}
+
+pub(in crate::api) async fn handle(
+    call: &Call<'_>,
+    request: ListOffsetsRequest,
+) -> ListOffsetsResponse {
+    let named = request.topics.iter().flat_map(|topic| {
+        topic
+            .partitions
+            .iter()
+            .map(|each| (&topic.name, each.partition_index))
+    });
+    let repeated = repeated(named);
+    let mut response = ListOffsetsResponse::default();
+    for topic in &request.topics {
+        let mut answers = Vec::new();
+        for wanted in &topic.partitions {
+            let found = match repeated.contains(&(&topic.name, wanted.partition_index)) {
+                true => Err(Refusal::InvalidRequest(
+                    "the partition is named twice".into(),
+                )),
+                false => look_up(call, &topic.name, wanted).await,
+            };
+            let mut answer = ListOffsetsPartitionResponse::default()
+                .with_partition_index(wanted.partition_index)
+                .with_error_code(found.code());
+            if let Ok(Some(Found { offset, timestamp })) = found {
+                answer = answer
+                    .with_offset(offset)
+                    .with_timestamp(timestamp)
+                    .with_leader_epoch(call.since(4, LEADER_EPOCH, -1));
+            }
+            answers.push(answer);
+        }
+        response.topics.push(
+            ListOffsetsTopicResponse::default()
+                .with_name(topic.name.clone())
+                .with_partitions(answers),
+        );
+    }
+    response
+}
+
+async fn look_up(
+    call: &Call<'_>,
+    name: &str,
+    wanted: &ListOffsetsPartition,
+) -> Result<Option<Found>, Refusal> {
+    let (partition, offsets) = {
+        let state = call.node.journal.state();
+        let topic = state.topic_named(name)?;
+        let log = &topic.partition(wanted.partition_index)?.log;
+        (
+            topic.partition_id(wanted.partition_index),
+            log.start_offset()..log.high_watermark(),
+        )
+    };
+    check_leader_epoch(wanted.current_leader_epoch)?;
+    let at = |offset| {
+        Ok(Some(Found {
+            offset,
+            timestamp: -1,
+        }))
+    };
+    let search = async || Search {
+        reader: call.node.journal.reader().await,
+        partition,
+        offsets: offsets.clone(),
+    };
+    match (wanted.timestamp, call.version) {
+        (LATEST, _) => at(offsets.end),
+        (EARLIEST, _) | (EARLIEST_LOCAL, 8..) => at(offsets.start),
+        (MAX_TIMESTAMP, 7..) => search().await.newest().await,
+        (LATEST_TIERED, 9..) | (EARLIEST_PENDING_UPLOAD, 11..) => Ok(None),
+        (timestamp @ 0.., _) => search().await.first_since(timestamp).await,
+        _ => Err(Refusal::Unsupported(
+            "this version has no such special timestamp",
+        )),
+    }
+}
+
+/// A search by time among the records that clients can read.
+struct Search<'a> {
+    reader: Reader<'a>,
+    partition: PartitionId,
+    offsets: Range<i64>,
+}
+
+impl Search<'_> {
+    /// The first record whose timestamp is `timestamp` or later.
+    async fn first_since(&self, timestamp: i64) -> Result<Option<Found>, Refusal> {
+        let mut from = self.offsets.start;
+        let extent_has_one = |extent: &Extent| extent.max_timestamp >= timestamp;
+        let batch_has_one = |batch: &IndexedBatch| batch.max_timestamp >= timestamp;
+        // The first batch that has one may have it below the log's start.
+        while let Some(batch) = self
+            .reader
+            .find(self.partition, from, extent_has_one, batch_has_one)
+            .await?
+        {
+            if let Some(found) = self
+                .records(batch)
+                .await?
+                .into_iter()
+                .find(|found| found.timestamp >= timestamp)
+            {
+                return Ok(Some(found));
+            }
+            from = batch.index.end_offset();
+        }
+        Ok(None)
+    }
+
+    /// The first record with the greatest timestamp (KIP-734).
+    async fn newest(&self) -> Result<Option<Found>, Refusal> {
+        let Some(first) = self
+            .reader
+            .find(self.partition, self.offsets.start, |_| true, |_| true)
+            .await?
+        else {
+            return Ok(None);
+        };
+        let in_first = self
+            .records(first)
+            .await?
+            .iter()
+            .map(|found| found.timestamp)
+            .max();
+        let greatest = AtomicI64::new(in_first.unwrap_or(-1));
+        // An extent that lies wholly inside the log answers for its batches, so its index stays unread.
+        let needs_reading = |extent: &Extent| {
+            let whole = extent.base_offset >= first.index.end_offset();
+            if whole {
+                greatest.fetch_max(extent.max_timestamp, Relaxed);
+            }
+            !whole
+        };
+        let visit = |batch: Located| {
+            greatest.fetch_max(batch.index.max_timestamp, Relaxed);
+            ControlFlow::<()>::Continue(())
+        };
+        self.reader
+            .scan(
+                self.partition,
+                first.index.end_offset(),
+                needs_reading,
+                visit,
+            )
+            .await?;
+        match greatest.into_inner() {
+            ..0 => Ok(None),
+            timestamp => self.first_since(timestamp).await,
+        }
+    }
+
+    async fn records(&self, batch: Located) -> Result<Vec<Found>, Refusal> {
+        let stored = self.reader.load(&[batch]).await?.swap_remove(0);
+        let start = self.offsets.start;
+        blocking(move || {
+            let mut scratch = Vec::new();
+            let records = stored
+                .batch()
+                .records(&mut scratch, MAX_DECOMPRESSED_BYTES)?;
+            let found = records.map(|record| {
+                record.map(|record| Found {
+                    offset: stored.offset_of(&record),
+                    timestamp: record.timestamp,
+                })
+            });
+            Ok(found
+                .filter(|found| !found.as_ref().is_ok_and(|found| found.offset < start))
+                .collect::<Result<_, _>>()?)
+        })
+        .await
+    }
+}

@@ -1,0 +1,35 @@
+//! The APIs that write and read records.
+
+pub(super) mod fetch;
+pub(super) mod init_producer_id;
+pub(super) mod list_offsets;
+pub(super) mod offset_for_leader_epoch;
+pub(super) mod produce;
+pub(super) mod produce_bounds;
+
+use kafka_protocol::messages::TopicName;
+use uuid::Uuid;
+
+use crate::node::LEADER_EPOCH;
+use crate::state::{Refusal, State, Topic, TopicId};
+
+/// The topic that a request names: by id in the versions that have one (KIP-516), or else by name.
+pub(super) fn find_topic<'s>(
+    state: &'s State,
+    name: &TopicName,
+    id: Option<Uuid>,
+) -> Result<&'s Topic, Refusal> {
+    match id {
+        Some(id) => state.topic(TopicId(id)),
+        None => state.topic_named(name),
+    }
+}
+
+/// Checks the leader epoch that a client believes in (KIP-320). With -1 it believes in none.
+fn check_leader_epoch(current_leader_epoch: i32) -> Result<(), Refusal> {
+    match current_leader_epoch {
+        -1 | LEADER_EPOCH => Ok(()),
+        ..LEADER_EPOCH => Err(Refusal::FencedLeaderEpoch),
+        _ => Err(Refusal::UnknownLeaderEpoch),
+    }
+}

@@ -1,0 +1,266 @@
+//! Produce, versions 3 to 13.
+//!
+//! Every `acks` waits for the same durable write. A refused batch of an idempotent producer also
+//! keeps that producer's later batches out, until it starts a new epoch.
+
+use bytes::{Bytes, BytesMut};
+use kafka_protocol::messages::produce_request::TopicProduceData;
+use kafka_protocol::messages::produce_response::{
+    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+};
+use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
+use lake_wire::batch::{Compression, TimestampType};
+use lake_wire::frame;
+
+use super::find_topic;
+use crate::api::{Call, RequestError, text};
+use crate::clock::now_ms;
+use crate::ingest::{self, Rules};
+use crate::journal::{Change, Outcomes, Ticket};
+use crate::state::{Append, Entry, Outcome, PartitionId, Refusal, SchemaVersion};
+
+/// A request whose batches are on their way into the journal.
+pub(crate) struct PendingProduce {
+    correlation_id: i32,
+    version: i16,
+    wants_reply: bool,
+    response: ProduceResponse,
+    /// One for each change that was submitted, in order.
+    waiting: Vec<Waiting>,
+    ticket: Ticket,
+    outcomes: Option<Result<Outcomes, Refusal>>,
+}
+
+/// The place in the response that an entry's outcome goes to.
+struct Waiting {
+    topic: usize,
+    partition: usize,
+    timestamp_type: TimestampType,
+    /// Whether the response already holds a refusal, which stands unless the batch was stored before.
+    refused: bool,
+}
+
+/// Checks a request's batches and queues them. The connection's next request may follow at once.
+pub(crate) async fn produce(call: &Call<'_>, request: ProduceRequest) -> PendingProduce {
+    let now = now_ms();
+    let mut response = ProduceResponse::default();
+    let (mut changes, mut waiting) = (Vec::new(), Vec::new());
+    for (topic_position, topic) in request.topic_data.iter().enumerate() {
+        let mut answers = Vec::with_capacity(topic.partition_data.len());
+        for data in &topic.partition_data {
+            let mut answer = PartitionProduceResponse::default()
+                .with_index(data.index)
+                .with_base_offset(-1);
+            let bytes = data.records.clone().unwrap_or_default();
+            match Target::find(call, request.acks, topic, data.index, now) {
+                Ok(target) => {
+                    let timestamp_type = target.timestamp_type;
+                    if let Some(change) = target.change_for(call, bytes, now, &mut answer).await {
+                        let refused = answer.error_code != 0;
+                        waiting.push(Waiting {
+                            topic: topic_position,
+                            partition: answers.len(),
+                            timestamp_type,
+                            refused,
+                        });
+                        changes.push(change);
+                    }
+                }
+                Err(refusal) => refuse(&mut answer, &refusal, call.version),
+            }
+            answers.push(answer);
+        }
+        let named = TopicProduceResponse::default()
+            .with_name(topic.name.clone())
+            .with_topic_id(topic.topic_id);
+        response
+            .responses
+            .push(named.with_partition_responses(answers));
+    }
+    PendingProduce {
+        correlation_id: call.correlation_id,
+        version: call.version,
+        wants_reply: request.acks != 0,
+        response,
+        waiting,
+        ticket: call.node.journal.submit_batches(changes).await,
+        outcomes: None,
+    }
+}
+
+/// A partition that exists, and what it asks of a batch.
+struct Target {
+    partition: PartitionId,
+    log_start_offset: i64,
+    timestamp_type: TimestampType,
+    rules: Result<(SchemaVersion, Rules), Refusal>,
+}
+
+impl Target {
+    fn find(
+        call: &Call<'_>,
+        acks: i16,
+        data: &TopicProduceData,
+        index: i32,
+        now: i64,
+    ) -> Result<Self, Refusal> {
+        let state = call.node.journal.state();
+        let topic = find_topic(
+            &state,
+            &data.name,
+            (call.version >= 13).then_some(data.topic_id),
+        )?;
+        let log_start_offset = topic.partition(index)?.log.start_offset();
+        if !(-1..=1).contains(&acks) {
+            return Err(Refusal::InvalidAcks);
+        }
+        let schema = call.node.schemas.in_force(topic);
+        Ok(Self {
+            partition: topic.partition_id(index),
+            log_start_offset,
+            timestamp_type: topic.settings.timestamp_type,
+            rules: schema
+                .map(|(version, schema)| (version, Rules::new(&topic.settings, schema, now))),
+        })
+    }
+
+    /// What the journal must hear of this batch. A refusal also goes into `answer`.
+    async fn change_for(
+        self,
+        call: &Call<'_>,
+        bytes: Bytes,
+        at: i64,
+        answer: &mut PartitionProduceResponse,
+    ) -> Option<Change> {
+        let Self {
+            partition,
+            log_start_offset,
+            rules,
+            ..
+        } = self;
+        answer.log_start_offset = log_start_offset;
+        let admit = async {
+            let (schema, rules) = rules?;
+            let batch = call.node.ingest.admit(bytes.clone(), rules).await?;
+            if batch.compression == Compression::Zstd && call.version < 7 {
+                return Err(Refusal::ZstdTooEarly);
+            }
+            let append = Append {
+                partition,
+                size_bytes: batch.bytes.len() as u32,
+                record_count: batch.record_count,
+                max_timestamp: batch.max_timestamp,
+                producer: batch.producer,
+                schema,
+                at,
+            };
+            Ok(Change {
+                entry: Entry::Append(append),
+                payload: batch.bytes,
+            })
+        };
+        let refusal = match admit.await {
+            Ok(change) => return Some(change),
+            Err(refusal) => refusal,
+        };
+        refuse(answer, &refusal, call.version);
+        let name = call
+            .node
+            .journal
+            .state()
+            .topic(partition.topic)
+            .map(|topic| topic.name.clone());
+        if let Ok(name) = name {
+            call.node
+                .refusals
+                .record(partition.topic, &name, &call.sender(), &refusal, at);
+        }
+        ingest::producer_of(&bytes).map(|batch| {
+            Entry::RefuseBatch {
+                partition,
+                batch,
+                at,
+            }
+            .into()
+        })
+    }
+}
+
+impl PendingProduce {
+    /// Resolves once the request can be answered. Cancelling it loses nothing.
+    pub(crate) async fn stored(&mut self) {
+        if self.outcomes.is_none() {
+            self.outcomes = Some((&mut self.ticket).await);
+        }
+    }
+
+    /// Appends the reply to `out`, after [`PendingProduce::stored`] has resolved.
+    pub(crate) fn answer(mut self, out: &mut BytesMut) -> Result<(), RequestError> {
+        let outcomes = self.outcomes.expect("the request is stored");
+        let outcomes = outcomes.unwrap_or_else(|failure| vec![Err(failure); self.waiting.len()]);
+        for (waiting, outcome) in self.waiting.iter().zip(outcomes) {
+            let answer =
+                &mut self.response.responses[waiting.topic].partition_responses[waiting.partition];
+            match outcome {
+                Ok(Outcome::Stored {
+                    base_offset,
+                    log_start_offset,
+                    at,
+                }) => {
+                    let appended_at = if waiting.timestamp_type == TimestampType::LogAppendTime {
+                        at
+                    } else {
+                        -1
+                    };
+                    *answer = PartitionProduceResponse::default()
+                        .with_index(answer.index)
+                        .with_base_offset(base_offset)
+                        .with_log_start_offset(log_start_offset)
+                        .with_log_append_time_ms(appended_at);
+                }
+                // Without the journal it is unknown whether a refused batch was stored before.
+                Err(failure @ (Refusal::Storage(_) | Refusal::Stopped)) => {
+                    refuse(answer, &failure, self.version)
+                }
+                Err(refusal) if !waiting.refused => refuse(answer, &refusal, self.version),
+                _ => {}
+            }
+        }
+        if self.wants_reply {
+            return Ok(frame::put_response(
+                out,
+                self.correlation_id,
+                &self.response,
+                self.version,
+            )?);
+        }
+        let mut answers = self
+            .response
+            .responses
+            .iter()
+            .flat_map(|topic| &topic.partition_responses);
+        if answers.all(|answer| answer.error_code == 0) {
+            Ok(())
+        } else {
+            Err(RequestError::Unacknowledged)
+        }
+    }
+}
+
+fn refuse(answer: &mut PartitionProduceResponse, refusal: &Refusal, version: i16) {
+    answer.error_code = refusal.code();
+    answer.error_message = refusal.message();
+    answer.record_errors = match refusal {
+        Refusal::InvalidRecords(faults) | Refusal::InvalidTimestamps(faults) if version >= 8 => {
+            faults
+                .iter()
+                .map(|fault| {
+                    BatchIndexAndErrorMessage::default()
+                        .with_batch_index(fault.record_index)
+                        .with_batch_index_error_message(Some(text(&fault.reason)))
+                })
+                .collect()
+        }
+        _ => Vec::new(),
+    };
+}

@@ -1,0 +1,214 @@
+//! Starts the parts of a broker, watches them, and stops them in order.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use lake_schema::SchemaSource;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::group::Coordinator;
+use crate::ingest::{Ingest, RefusalLog};
+use crate::journal::{Journal, SegmentLimits};
+use crate::lake::{Lake, LakeStore};
+use crate::location::Location;
+use crate::node::Node;
+use crate::schemas::{SchemaLocation, Schemas};
+use crate::server::{Endpoint, Listener};
+use crate::state::MAX_PARTITIONS;
+use crate::storage::{FileStorage, MemoryStorage, Storage};
+use crate::{Config, Error, cleaner};
+
+/// A running broker.
+///
+/// Dropping it begins the same orderly stop as [`Broker::shutdown`], but waits for nothing.
+pub struct Broker {
+    node: Arc<Node>,
+    address: Endpoint,
+    /// How the broker ended, once it has.
+    ended: watch::Receiver<Option<Result<(), Error>>>,
+    stop: DropGuard,
+}
+
+impl Broker {
+    /// Recovers the log, loads the schemas, and returns once clients can connect.
+    pub async fn start(config: Config) -> Result<Self, Error> {
+        if !(1..=MAX_PARTITIONS as i32).contains(&config.default_partitions) {
+            let reason = format!("it must be from 1 to {MAX_PARTITIONS}");
+            return Err(Error::setting("--default-partitions", reason));
+        }
+        let engine = Location::parse(&config.storage_engine)
+            .map_err(|reason| Error::setting("--storage-engine", reason))?;
+        let listener = Listener::bind(&config).await?;
+        let schema_location =
+            SchemaLocation::open(config.schema_registry.as_deref(), &config.s3_options)?;
+        let schema_files = schema_location.load().await?;
+        let lake_store = LakeStore::open(&config.data_lake, &config.s3_options)
+            .map_err(|reason| Error::setting("--data-lake", reason))?;
+        let (journal, writer) =
+            Journal::open(open_storage(&engine).await?, SegmentLimits::default()).await?;
+
+        let schemas = Arc::new(Schemas::new(journal.clone(), schema_location, schema_files));
+        let changes = schemas.changes_at_start()?;
+        let (lake, lake_writer) = Lake::new(
+            journal.clone(),
+            schemas.clone(),
+            lake_store,
+            config.lake_flush_interval,
+        );
+        // First in the queue, so they apply before any client's request does.
+        let schemas_applied = journal.submit(changes);
+        let node = Arc::new(Node {
+            groups: Coordinator::restore(journal.clone()),
+            journal,
+            schemas,
+            lake,
+            ingest: Ingest::new(),
+            refusals: RefusalLog::default(),
+            advertised: listener.advertised(),
+            default_partitions: config.default_partitions,
+            storage_location: engine.to_string(),
+        });
+
+        let mut journal_task = JoinSet::new();
+        journal_task.spawn(writer.run());
+        schemas_applied
+            .await
+            .map_err(|refusal| Error::Stopped(refusal.to_string()))?;
+
+        let stop = CancellationToken::new();
+        let (end, ended) = watch::channel(None);
+        let address = listener.address();
+        let running = supervise(
+            node.clone(),
+            listener,
+            lake_writer,
+            journal_task,
+            stop.clone(),
+        );
+        tokio::spawn(running.map(move |result| end.send_replace(Some(result))));
+        Ok(Self {
+            node,
+            address,
+            ended,
+            stop: stop.drop_guard(),
+        })
+    }
+
+    /// The listener's `host:port`, for a client's `bootstrap.servers`.
+    pub fn address(&self) -> String {
+        self.address.to_string()
+    }
+
+    /// Where the log is kept.
+    pub fn storage_engine(&self) -> &str {
+        &self.node.storage_location
+    }
+
+    /// Where Parquet is written. A topic's table is `TOPIC/*/*.parquet` below it.
+    pub fn data_lake(&self) -> String {
+        self.node.lake.location()
+    }
+
+    /// Where schema files are read from.
+    pub fn schema_registry(&self) -> String {
+        self.node.schemas.location()
+    }
+
+    /// Each topic that the schema files describe, whether or not it exists yet, with its schema.
+    pub fn schemas(&self) -> Vec<(String, SchemaSource)> {
+        self.node.schemas.described()
+    }
+
+    /// Returns once every record that was acknowledged before the call is in the lake.
+    ///
+    /// If a write fails, this reports it; the broker itself keeps trying.
+    pub async fn flush(&self) -> Result<(), Error> {
+        self.node.lake.flush_once().await.map_err(Error::Lake)
+    }
+
+    /// Resolves if the broker stops by itself, which it does only when a part of it fails.
+    pub async fn failed(&self) -> Error {
+        let ended = wait_for_end(self.ended.clone()).await;
+        ended
+            .err()
+            .unwrap_or_else(|| Error::Stopped("it was shut down".into()))
+    }
+
+    /// Answers the writes in flight, closes every connection, flushes the lake and releases the
+    /// storage engine. The log is safe whatever this returns.
+    pub async fn shutdown(self) -> Result<(), Error> {
+        let Self {
+            node, ended, stop, ..
+        } = self;
+        drop((node, stop));
+        wait_for_end(ended).await
+    }
+}
+
+async fn wait_for_end(mut ended: watch::Receiver<Option<Result<(), Error>>>) -> Result<(), Error> {
+    let result = ended
+        .wait_for(Option::is_some)
+        .await
+        .ok()
+        .and_then(|result| result.clone());
+    result.unwrap_or_else(|| Err(Error::Stopped("its runtime has ended".into())))
+}
+
+async fn open_storage(engine: &Location) -> Result<Arc<dyn Storage>, Error> {
+    match engine {
+        Location::Folder(path) => Ok(Arc::new(FileStorage::open(path).await?)),
+        Location::Memory => Ok(Arc::new(MemoryStorage::default())),
+        Location::S3 { .. } => Err(Error::setting(
+            "--storage-engine",
+            "s3:// is not supported: use file:// or memory://",
+        )),
+    }
+}
+
+/// Owns every task of the broker until `stop`, or until one of them ends by itself.
+async fn supervise(
+    node: Arc<Node>,
+    listener: Listener,
+    lake_writer: impl Future<Output = ()> + Send + 'static,
+    mut journal_task: JoinSet<crate::storage::Result<()>>,
+    stop: CancellationToken,
+) -> Result<(), Error> {
+    let mut server = JoinSet::new();
+    server.spawn(listener.serve(node.clone(), stop.clone()));
+    let mut lake = JoinSet::new();
+    lake.spawn(lake_writer);
+    let mut upkeep = JoinSet::new();
+    upkeep.spawn(cleaner::run(node.journal.clone()));
+    upkeep.spawn(node.schemas.clone().follow());
+    upkeep.spawn({
+        let node = node.clone();
+        async move { node.groups.run().await }
+    });
+
+    let failure = tokio::select! {
+        biased;
+        () = stop.cancelled() => None,
+        ended = journal_task.join_next() => Some(format!("the journal ended: {ended:?}")),
+        ended = server.join_next() => Some(format!("the listener ended: {ended:?}")),
+        ended = lake.join_next() => Some(format!("the lake writer ended: {ended:?}")),
+        ended = upkeep.join_next() => Some(format!("a background task ended: {ended:?}")),
+    };
+    stop.cancel();
+    server.join_next().await;
+    upkeep.shutdown().await;
+    let flushed = match failure {
+        None => node.lake.flush_once().await.map_err(Error::Lake),
+        Some(failure) => Err(Error::Stopped(failure)),
+    };
+    node.lake.close();
+    lake.join_next().await;
+    node.journal.close();
+    match journal_task.join_next().await {
+        Some(Ok(closed)) => closed?,
+        Some(Err(panic)) => return Err(Error::Stopped(panic.to_string())),
+        None => {}
+    }
+    flushed
+}

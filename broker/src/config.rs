@@ -1,0 +1,104 @@
+//! The settings of one broker.
+
+use std::ffi::{OsStr, OsString};
+use std::time::Duration;
+
+/// How a [`Broker`](crate::Broker) listens, stores and writes. The defaults are those of
+/// `lake broker`, and each setting is checked when the broker starts.
+///
+/// A location is a path, `file://./relative`, `file:///absolute` or `s3://bucket/prefix`.
+#[derive(Clone)]
+pub struct Config {
+    pub(crate) listener_url: String,
+    pub(crate) advertised_listener_url: Option<String>,
+    pub(crate) storage_engine: OsString,
+    pub(crate) schema_registry: Option<OsString>,
+    pub(crate) data_lake: OsString,
+    pub(crate) lake_flush_interval: Duration,
+    pub(crate) default_partitions: i32,
+    pub(crate) allow_anonymous: bool,
+    pub(crate) s3_options: Vec<(String, String)>,
+}
+
+impl Config {
+    /// The default of [`Config::listener_url`]: loopback, on IPv4 and IPv6.
+    pub const DEFAULT_LISTENER_URL: &str = "tcp://localhost:9092";
+    /// The default of [`Config::storage_engine`].
+    pub const DEFAULT_STORAGE_ENGINE: &str = "file://./data";
+    /// The default of [`Config::schema_registry`], and the only such folder that may be absent.
+    pub const DEFAULT_SCHEMA_REGISTRY: &str = "file://./etc/schema";
+    /// The default of [`Config::data_lake`].
+    pub const DEFAULT_DATA_LAKE: &str = "file://./lake";
+    /// The default of [`Config::lake_flush_interval`].
+    pub const DEFAULT_LAKE_FLUSH_INTERVAL: Duration = Duration::from_secs(30);
+
+    /// Where to listen, as `tcp://host:port`. Port 0 takes any free port.
+    pub fn listener_url(mut self, url: impl Into<String>) -> Self {
+        self.listener_url = url.into();
+        self
+    }
+
+    /// Where clients are told to connect, if not to the listener's own address.
+    pub fn advertised_listener_url(mut self, url: impl Into<String>) -> Self {
+        self.advertised_listener_url = Some(url.into());
+        self
+    }
+
+    /// Where the log is kept: a local folder, or `memory://`.
+    pub fn storage_engine(mut self, location: impl AsRef<OsStr>) -> Self {
+        self.storage_engine = location.as_ref().into();
+        self
+    }
+
+    /// The location of the schema files.
+    pub fn schema_registry(mut self, location: impl AsRef<OsStr>) -> Self {
+        self.schema_registry = Some(location.as_ref().into());
+        self
+    }
+
+    /// The location that Parquet is written to.
+    pub fn data_lake(mut self, location: impl AsRef<OsStr>) -> Self {
+        self.data_lake = location.as_ref().into();
+        self
+    }
+
+    /// The longest that a record waits for its file. Zero writes a file for each record batch.
+    pub fn lake_flush_interval(mut self, interval: Duration) -> Self {
+        self.lake_flush_interval = interval;
+        self
+    }
+
+    /// The partitions of a topic that is created on first use.
+    pub fn default_partitions(mut self, count: i32) -> Self {
+        self.default_partitions = count;
+        self
+    }
+
+    /// Permits a listener beyond loopback, which anyone who can reach it may read and write.
+    pub fn allow_anonymous(mut self, allow: bool) -> Self {
+        self.allow_anonymous = allow;
+        self
+    }
+
+    /// Sets what an `AWS_*` environment variable of that name would, for this broker alone.
+    pub fn s3_option(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.s3_options.push((name.into(), value.into()));
+        self
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listener_url: Self::DEFAULT_LISTENER_URL.into(),
+            advertised_listener_url: None,
+            storage_engine: Self::DEFAULT_STORAGE_ENGINE.into(),
+            schema_registry: None,
+            data_lake: Self::DEFAULT_DATA_LAKE.into(),
+            lake_flush_interval: Self::DEFAULT_LAKE_FLUSH_INTERVAL,
+            default_partitions: 1,
+            allow_anonymous: false,
+            s3_options: Vec::new(),
+        }
+    }
+}

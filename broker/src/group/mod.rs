@@ -1,0 +1,373 @@
+//! Consumer groups, on the classic protocol and on the consumer protocol (KIP-848).
+//!
+//! The two state machines are synchronous, and are handed the time. The coordinator around them
+//! sends what must last to the journal, in the order that it happened.
+
+mod classic;
+mod consumer;
+mod offsets;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use kafka_protocol::ResponseError;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+pub(crate) use classic::{ClassicGroup, Join, Joined, Synced};
+use consumer::Timing;
+pub(crate) use consumer::{ConsumerGroup, Heartbeat, HeartbeatReply};
+pub(crate) use offsets::Offsets;
+
+use crate::clock::now_ms;
+use crate::journal::Journal;
+use crate::lake::LAKE_GROUP;
+use crate::state::{Entry, GroupChange, MemberClient, Membership, PartitionId, State};
+
+/// How often sessions and rebalances are checked for having timed out.
+const TICK: Duration = Duration::from_millis(200);
+
+pub(crate) struct Coordinator {
+    journal: Journal,
+    groups: Mutex<BTreeMap<String, Group>>,
+}
+
+pub(crate) enum Group {
+    Classic(ClassicGroup),
+    Consumer(ConsumerGroup),
+}
+
+/// Kafka's error codes are the vocabulary of the group protocols, so the rules use them as they are.
+pub(crate) type GroupResult<T> = Result<T, ResponseError>;
+
+/// Who a request says that it comes from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Caller<'a> {
+    pub(crate) member_id: &'a str,
+    pub(crate) instance_id: Option<&'a str>,
+    /// The generation, or the member's epoch. It is negative for a client outside the group.
+    pub(crate) epoch: i32,
+}
+
+impl Coordinator {
+    /// Takes up each group as it was last settled, with every session starting afresh.
+    pub(crate) fn restore(journal: Journal) -> Self {
+        let now = Instant::now();
+        let state = journal.state();
+        let restore = |id: &str, membership: &Membership| match membership.clone() {
+            Membership::Classic(generation) => {
+                Group::Classic(ClassicGroup::restore(generation, now))
+            }
+            Membership::Consumer { epoch, members } => Group::Consumer(ConsumerGroup::restore(
+                epoch,
+                members,
+                Timing::of(&state, id),
+                now,
+            )),
+        };
+        let groups = state
+            .groups()
+            .iter()
+            .map(|(id, stored)| (id.clone(), restore(id, &stored.membership)))
+            .collect();
+        drop(state);
+        Self {
+            journal,
+            groups: Mutex::new(groups),
+        }
+    }
+
+    /// Runs the timers, for as long as the broker does.
+    pub(crate) async fn run(&self) {
+        let mut expiry = tokio::time::interval_at(
+            (Instant::now() + offsets::EXPIRY_INTERVAL).into(),
+            offsets::EXPIRY_INTERVAL,
+        );
+        loop {
+            tokio::select! {
+                () = tokio::time::sleep(TICK) => self.tick(Instant::now()),
+                _ = expiry.tick() => self.expire_offsets(now_ms()),
+            }
+        }
+    }
+
+    /// Shows every group, by id.
+    pub(crate) fn inspect<T>(&self, look: impl FnOnce(&BTreeMap<String, Group>, &State) -> T) -> T {
+        look(&self.groups.lock(), &self.journal.state())
+    }
+
+    /// Resolves when the group's join phase ends, or at once if the member needs no rebalance.
+    pub(crate) async fn join(&self, id: &str, join: Join) -> GroupResult<Joined> {
+        check_writable(id)?;
+        join.check()?;
+        let (reply, joined) = oneshot::channel();
+        let is_new = join.member_id.is_empty();
+        let fresh = is_new.then(|| Group::Classic(ClassicGroup::default()));
+        self.change(id, fresh, |group, now| match group {
+            Group::Classic(group) => {
+                group.join(join, reply, now);
+                Ok(())
+            }
+            Group::Consumer(group) if group.is_empty() => Err(ResponseError::UnknownMemberId),
+            Group::Consumer(_) => Err(ResponseError::InconsistentGroupProtocol),
+        })?;
+        self.once_stored(joined).await
+    }
+
+    /// Resolves when the leader has assigned the work, and that is durable.
+    pub(crate) async fn sync(
+        &self,
+        id: &str,
+        caller: Caller<'_>,
+        protocol: (Option<&str>, Option<&str>),
+        assignments: BTreeMap<String, bytes::Bytes>,
+    ) -> GroupResult<Synced> {
+        let (reply, synced) = oneshot::channel();
+        self.change_classic(id, |group, now| {
+            group.sync(caller, protocol, assignments, reply, now)
+        })?;
+        self.once_stored(synced).await
+    }
+
+    pub(crate) fn heartbeat(&self, id: &str, caller: Caller<'_>) -> GroupResult<()> {
+        self.change_classic(id, |group, now| group.heartbeat(caller, now))
+    }
+
+    /// Gives an outcome for each member that is named.
+    pub(crate) async fn leave(
+        &self,
+        id: &str,
+        members: &[Caller<'_>],
+    ) -> GroupResult<Vec<GroupResult<()>>> {
+        check_writable(id)?;
+        let outcomes = self.change(id, None, |group, now| {
+            let leave = |member: &Caller<'_>| match group {
+                Group::Classic(group) => group.leave(*member, now),
+                Group::Consumer(group) => group.evict(*member),
+            };
+            Ok(members.iter().map(leave).collect())
+        })?;
+        self.settled().await?;
+        Ok(outcomes)
+    }
+
+    pub(crate) async fn consumer_heartbeat(
+        &self,
+        id: &str,
+        heartbeat: Heartbeat,
+    ) -> GroupResult<HeartbeatReply> {
+        check_writable(id)?;
+        heartbeat.check()?;
+        let joining = heartbeat.epoch == 0;
+        let fresh = joining.then(|| Group::Consumer(ConsumerGroup::default()));
+        let unknown = if joining {
+            ResponseError::GroupIdNotFound
+        } else {
+            ResponseError::UnknownMemberId
+        };
+        let (reply, changed) = self.change(id, fresh, |group, now| {
+            let Group::Consumer(group) = group else {
+                return Err(unknown);
+            };
+            let state = self.journal.state();
+            let reply = group.heartbeat(heartbeat, &state, Timing::of(&state, id), now)?;
+            Ok((reply, group.has_changes()))
+        })?;
+        if changed {
+            self.settled().await?;
+        }
+        Ok(reply)
+    }
+
+    pub(crate) async fn delete(&self, id: &str) -> GroupResult<()> {
+        check_not_lake(id)?;
+        let deleted = {
+            let mut groups = self.groups.lock();
+            if !groups
+                .get(id)
+                .ok_or(ResponseError::GroupIdNotFound)?
+                .is_empty()
+            {
+                return Err(ResponseError::NonEmptyGroup);
+            }
+            groups.remove(id);
+            self.journal.submit([Entry::Group {
+                id: id.into(),
+                change: GroupChange::Delete,
+            }])
+        };
+        deleted
+            .await
+            .map(drop)
+            .map_err(|_| ResponseError::CoordinatorNotAvailable)
+    }
+
+    fn tick(&self, now: Instant) {
+        for (id, group) in self.groups.lock().iter_mut() {
+            match group {
+                Group::Classic(group) => group.tick(now),
+                Group::Consumer(group) => group.tick(now),
+            }
+            self.store(id, group);
+        }
+    }
+
+    /// Lets `act` change a group, and queues what of that must last. `fresh` takes the place of a
+    /// group that is missing, or that is empty and on the other protocol.
+    fn change<T>(
+        &self,
+        id: &str,
+        fresh: Option<Group>,
+        act: impl FnOnce(&mut Group, Instant) -> GroupResult<T>,
+    ) -> GroupResult<T> {
+        let mut groups = self.groups.lock();
+        let gives_way = |fresh: &Group| {
+            groups
+                .get(id)
+                .is_none_or(|old| old.is_empty() && old.kind() != fresh.kind())
+        };
+        if let Some(fresh) = fresh.filter(gives_way) {
+            groups.insert(id.into(), fresh);
+        }
+        let group = groups.get_mut(id).ok_or(ResponseError::UnknownMemberId)?;
+        let result = act(group, Instant::now());
+        self.store(id, group);
+        result
+    }
+
+    fn change_classic(
+        &self,
+        id: &str,
+        act: impl FnOnce(&mut ClassicGroup, Instant) -> GroupResult<()>,
+    ) -> GroupResult<()> {
+        check_writable(id)?;
+        self.change(id, None, |group, now| match group {
+            Group::Classic(group) => act(group, now),
+            Group::Consumer(_) => Err(ResponseError::UnknownMemberId),
+        })
+    }
+
+    fn store(&self, id: &str, group: &mut Group) {
+        let change = match group {
+            Group::Classic(group) => group.take_changes(now_ms()),
+            Group::Consumer(group) => group.take_changes(now_ms()),
+        };
+        if let Some(change) = change {
+            // Those who must not hear of it before it is durable wait in `settled`.
+            drop(self.journal.submit([Entry::Group {
+                id: id.into(),
+                change,
+            }]));
+        }
+    }
+
+    async fn once_stored<T>(&self, reply: oneshot::Receiver<GroupResult<T>>) -> GroupResult<T> {
+        // A dropped waiter was replaced by a later request of the same member.
+        let reply = reply
+            .await
+            .unwrap_or(Err(ResponseError::RebalanceInProgress))?;
+        self.settled().await.map(|()| reply)
+    }
+
+    /// Waits for the changes so far. Taking the lock lets one that is being made reach the queue.
+    async fn settled(&self) -> GroupResult<()> {
+        drop(self.groups.lock());
+        self.journal
+            .submit([])
+            .await
+            .map(drop)
+            .map_err(|_| ResponseError::CoordinatorNotAvailable)
+    }
+}
+
+/// What both protocols know of their members, and the rules of identity that follow from it.
+trait Roster {
+    fn has_member(&self, id: &str) -> bool;
+
+    fn clients(&self) -> impl Iterator<Item = (&String, &MemberClient)>;
+
+    /// The id of the member that holds an instance id (KIP-345).
+    fn static_member(&self, instance_id: &str) -> Option<&str> {
+        let holder = self
+            .clients()
+            .find(|(_, client)| client.instance_id.as_deref() == Some(instance_id));
+        holder.map(|(id, _)| id.as_str())
+    }
+
+    fn check_member(&self, id: &str, instance_id: Option<&str>) -> GroupResult<()> {
+        match instance_id.map(|instance| self.static_member(instance)) {
+            Some(Some(current)) if current != id => Err(ResponseError::FencedInstanceId),
+            Some(Some(_)) | None if self.has_member(id) => Ok(()),
+            _ => Err(ResponseError::UnknownMemberId),
+        }
+    }
+
+    /// The member that LeaveGroup names. An administrator gives only a static member's instance id.
+    fn leaver(&self, caller: Caller<'_>) -> GroupResult<String> {
+        match (caller.member_id, caller.instance_id) {
+            ("", Some(instance)) => self
+                .static_member(instance)
+                .map(str::to_owned)
+                .ok_or(ResponseError::UnknownMemberId),
+            (id, instance) => self.check_member(id, instance).map(|()| id.to_owned()),
+        }
+    }
+}
+
+impl Group {
+    /// The name of the group's protocol, as ListGroups gives it.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Classic(_) => "classic",
+            Self::Consumer(_) => "consumer",
+        }
+    }
+
+    pub(crate) fn state_name(&self) -> &'static str {
+        match self {
+            Self::Classic(group) => group.state_name(),
+            Self::Consumer(group) => group.state_name(),
+        }
+    }
+
+    pub(crate) fn protocol_type(&self) -> &str {
+        match self {
+            Self::Classic(group) => group.protocol_type().unwrap_or_default(),
+            Self::Consumer(_) => "consumer",
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Classic(group) => group.is_empty(),
+            Self::Consumer(group) => group.is_empty(),
+        }
+    }
+
+    /// Whether a member may be reading the partition's topic. If that cannot be told, it may.
+    fn subscribes_to(&self, partition: PartitionId, state: &State) -> bool {
+        let Ok(topic) = state.topic(partition.topic) else {
+            return false;
+        };
+        match self {
+            Self::Classic(group) => group.subscribes_to(&topic.name),
+            Self::Consumer(group) => group.subscribes_to(&topic.name),
+        }
+    }
+}
+
+fn check_writable(id: &str) -> GroupResult<()> {
+    if id.is_empty() {
+        Err(ResponseError::InvalidGroupId)
+    } else {
+        check_not_lake(id)
+    }
+}
+
+fn check_not_lake(id: &str) -> GroupResult<()> {
+    if id == LAKE_GROUP {
+        Err(ResponseError::GroupAuthorizationFailed)
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,162 @@
+//! Committed offsets: who may commit, read and delete them, and when they expire.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kafka_protocol::ResponseError;
+
+use super::{
+    Caller, ClassicGroup, Coordinator, Group, GroupResult, check_not_lake, check_writable,
+};
+use crate::lake::LAKE_GROUP;
+use crate::state::{CommittedOffset, Entry, GroupChange, PartitionId, State, StoredGroup};
+
+/// Kafka's `offsets.retention.check.interval.ms` and `offsets.retention.minutes`.
+pub(super) const EXPIRY_INTERVAL: Duration = Duration::from_secs(600);
+const RETENTION_MS: i64 = 7 * 24 * 60 * 60 * 1000;
+
+pub(crate) type Offsets = BTreeMap<PartitionId, CommittedOffset>;
+
+impl Coordinator {
+    /// Returns once the offsets are durable. A group that is unknown comes to exist if the caller
+    /// claims no membership of it.
+    pub(crate) async fn commit(
+        &self,
+        id: &str,
+        caller: Caller<'_>,
+        offsets: Vec<(PartitionId, CommittedOffset)>,
+    ) -> GroupResult<()> {
+        check_not_lake(id)?;
+        let committed = {
+            let mut groups = self.groups.lock();
+            match groups.get_mut(id) {
+                Some(Group::Classic(group)) => {
+                    group.check_commit(caller, std::time::Instant::now())?
+                }
+                Some(Group::Consumer(group)) => {
+                    group.check_commit(caller, offsets.iter().map(|(id, _)| id))?
+                }
+                None if caller.epoch >= 0 => return Err(ResponseError::GroupIdNotFound),
+                None => drop(groups.insert(id.into(), Group::Classic(ClassicGroup::default()))),
+            }
+            self.journal.submit([Entry::Group {
+                id: id.into(),
+                change: GroupChange::CommitOffsets(offsets),
+            }])
+        };
+        committed
+            .await
+            .map(drop)
+            .map_err(|_| ResponseError::CoordinatorNotAvailable)
+    }
+
+    /// Shows a group's offsets. An unknown group has none.
+    pub(crate) fn offsets<T>(
+        &self,
+        id: &str,
+        caller: Caller<'_>,
+        look: impl FnOnce(&Offsets, &State) -> T,
+    ) -> GroupResult<T> {
+        self.inspect(|groups, state| {
+            if let Some(Group::Consumer(group)) = groups.get(id) {
+                group.check_fetch(caller)?;
+            }
+            let offsets = match state.groups().get(id) {
+                _ if id == LAKE_GROUP => Cow::Owned(lake_offsets(state)),
+                Some(stored) => Cow::Borrowed(&stored.offsets),
+                None => Cow::default(),
+            };
+            Ok(look(&offsets, state))
+        })
+    }
+
+    /// Deletes those of the offsets whose topic no member reads, and gives the others.
+    pub(crate) async fn delete_offsets(
+        &self,
+        id: &str,
+        partitions: Vec<PartitionId>,
+    ) -> GroupResult<Vec<PartitionId>> {
+        check_writable(id)?;
+        let (in_use, deleted) = self.inspect(|groups, state| {
+            let group = groups.get(id).ok_or(ResponseError::GroupIdNotFound)?;
+            if !group.is_empty() && group.protocol_type() != "consumer" {
+                return Err(ResponseError::NonEmptyGroup);
+            }
+            let (in_use, unused) = partitions
+                .into_iter()
+                .partition(|id| group.subscribes_to(*id, state));
+            let change = GroupChange::DeleteOffsets(unused);
+            Ok((
+                in_use,
+                self.journal.submit([Entry::Group {
+                    id: id.into(),
+                    change,
+                }]),
+            ))
+        })?;
+        deleted
+            .await
+            .map(|_| in_use)
+            .map_err(|_| ResponseError::CoordinatorNotAvailable)
+    }
+
+    /// Drops the offsets that nobody has used for the retention time, and the groups left empty.
+    pub(super) fn expire_offsets(&self, now: i64) {
+        let mut groups = self.groups.lock();
+        let state = self.journal.state();
+        let mut entries = Vec::new();
+        groups.retain(|id, group| {
+            let never_stored = StoredGroup::default();
+            let stored = state.groups().get(id).unwrap_or(&never_stored);
+            let idle_since = if group.is_empty() {
+                stored.changed_at
+            } else {
+                0
+            };
+            let has_expired = |(partition, offset): &(&PartitionId, &CommittedOffset)| {
+                let expires_at = offset
+                    .expires_at
+                    .unwrap_or(offset.at.max(idle_since) + RETENTION_MS);
+                now >= expires_at && !group.subscribes_to(**partition, &state)
+            };
+            let expired: Vec<_> = stored
+                .offsets
+                .iter()
+                .filter(has_expired)
+                .map(|(id, offset)| (*id, offset.at))
+                .collect();
+            let unused = group.is_empty() && stored.offsets.is_empty();
+            // Each of these spares a commit that is still on its way into the state.
+            let change = match unused {
+                true => GroupChange::DeleteIfUnused,
+                false if expired.is_empty() => return true,
+                false => GroupChange::ExpireOffsets(expired),
+            };
+            entries.push(Entry::Group {
+                id: id.clone(),
+                change,
+            });
+            !unused
+        });
+        drop(self.journal.submit(entries));
+    }
+}
+
+/// The lake's progress, as the offsets of a group that reads every topic with a table.
+fn lake_offsets(state: &State) -> Offsets {
+    let partitions = state
+        .topics()
+        .filter(|topic| topic.schema().is_some())
+        .flat_map(|topic| topic.each_partition());
+    let committed = |offset| CommittedOffset {
+        offset,
+        leader_epoch: -1,
+        metadata: String::new(),
+        at: 0,
+        expires_at: None,
+    };
+    partitions
+        .map(|(id, partition)| (id, committed(partition.lake.next_offset)))
+        .collect()
+}

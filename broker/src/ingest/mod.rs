@@ -1,0 +1,257 @@
+//! Decides whether a producer's batch may enter the log: Kafka's checks, then the topic's schema.
+
+mod refusal_log;
+#[cfg(test)]
+mod tests;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use lake_schema::{TopicSchema, Violation};
+use lake_wire::batch::{
+    self, Batch, Compression, NO_TIMESTAMP, ProducerStamp, Record, Records, TimestampType,
+};
+
+pub(crate) use refusal_log::RefusalLog;
+
+use crate::lake;
+use crate::state::{ProducerBatch, RecordFault, Refusal, TopicSettings};
+use crate::task::blocking;
+
+/// The most that one batch's records may take once decompressed.
+pub(crate) const MAX_DECOMPRESSED_BYTES: usize = 64 << 20;
+/// Checking stops at this many faults in one batch.
+const MAX_FAULTS: usize = 10_000;
+/// Records up to this size are checked on the connection's own thread: well under a millisecond's
+/// work with a schema. Larger ones would hold up other clients' heartbeats.
+const INLINE_BYTES: usize = 128 << 10;
+/// Without a schema, an uncompressed batch costs only its CRC and a walk over its lengths.
+const INLINE_PLAIN_BYTES: usize = 2 << 20;
+
+thread_local! {
+    /// Never holds more than [`INLINE_BYTES`] and a vector's slack.
+    static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+/// What a topic asks of a batch at this moment.
+#[derive(Clone)]
+pub(crate) struct Rules {
+    max_message_bytes: usize,
+    needs_keys: bool,
+    timestamp_type: TimestampType,
+    timestamps: std::ops::RangeInclusive<i64>,
+    now: i64,
+    schema: Option<Arc<TopicSchema>>,
+}
+
+/// A batch that may be stored, with its timestamps as consumers will see them.
+#[derive(Debug)]
+pub(crate) struct Admitted {
+    pub(crate) bytes: Bytes,
+    pub(crate) record_count: i32,
+    pub(crate) max_timestamp: i64,
+    pub(crate) producer: Option<ProducerStamp>,
+    pub(crate) compression: Compression,
+}
+
+/// Bounds the memory and the cores that large batches take while they are checked.
+pub(crate) struct Ingest {
+    turns: tokio::sync::Semaphore,
+}
+
+impl Ingest {
+    pub(crate) fn new() -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            turns: tokio::sync::Semaphore::new(cores),
+        }
+    }
+
+    pub(crate) async fn admit(&self, bytes: Bytes, rules: Rules) -> Result<Admitted, Refusal> {
+        let inline_bytes = if rules.schema.is_some() {
+            INLINE_BYTES
+        } else {
+            INLINE_PLAIN_BYTES
+        };
+        if bytes.len() <= inline_bytes {
+            match SCRATCH.with_borrow_mut(|scratch| rules.check(&bytes, scratch, INLINE_BYTES)) {
+                Err(Refusal::TooLarge(_)) => {}
+                checked => return checked,
+            }
+        }
+        let _turn = self.turns.acquire().await;
+        blocking(move || rules.check(&bytes, &mut Vec::new(), MAX_DECOMPRESSED_BYTES)).await
+    }
+}
+
+impl Rules {
+    pub(crate) fn new(
+        settings: &TopicSettings,
+        schema: Option<Arc<TopicSchema>>,
+        now: i64,
+    ) -> Self {
+        let earliest = now.saturating_sub(settings.timestamp_before_max_ms);
+        Self {
+            max_message_bytes: settings.max_message_bytes,
+            needs_keys: settings.compacts,
+            timestamp_type: settings.timestamp_type,
+            timestamps: earliest..=now.saturating_add(settings.timestamp_after_max_ms),
+            now,
+            schema,
+        }
+    }
+
+    fn check(
+        &self,
+        bytes: &Bytes,
+        scratch: &mut Vec<u8>,
+        max_bytes: usize,
+    ) -> Result<Admitted, Refusal> {
+        let batch = self.check_header(bytes)?;
+        let latest = self.check_records(batch.records(scratch, max_bytes)?)?;
+        let max_timestamp = match self.timestamp_type {
+            TimestampType::CreateTime => latest,
+            TimestampType::LogAppendTime => self.now,
+        };
+        let mut stored = bytes.clone();
+        if (batch.timestamp_type(), batch.max_timestamp()) != (self.timestamp_type, max_timestamp) {
+            let mut corrected = bytes.to_vec();
+            batch::set_timestamps(&mut corrected, self.timestamp_type, max_timestamp);
+            stored = corrected.into();
+        }
+        Ok(Admitted {
+            bytes: stored,
+            record_count: batch.record_count(),
+            max_timestamp,
+            producer: batch.producer(),
+            compression: batch.compression()?,
+        })
+    }
+
+    fn check_header<'a>(&self, bytes: &'a [u8]) -> Result<Batch<'a>, Refusal> {
+        let invalid = |reason: &str| Err(Refusal::InvalidBatch(reason.into()));
+        let batch = Batch::parse(bytes)?;
+        if batch.bytes().len() != bytes.len() {
+            return invalid("a partition takes exactly one record batch in a request");
+        }
+        if bytes.len() > self.max_message_bytes {
+            return Err(Refusal::TooLarge(format!(
+                "the batch takes {} bytes, and the topic's max.message.bytes is {}",
+                bytes.len(),
+                self.max_message_bytes
+            )));
+        }
+        batch.verify_crc()?;
+        if batch.base_offset() != 0 {
+            return invalid("the batch's base offset must be 0");
+        }
+        if batch.record_count() < 1 || batch.record_count() - 1 != batch.last_offset_delta() {
+            return invalid("the batch's record count disagrees with its last offset delta");
+        }
+        if batch.is_control() {
+            return invalid("clients may not write control batches");
+        }
+        if batch.is_transactional() {
+            return Err(Refusal::NoTransaction);
+        }
+        if batch
+            .producer()
+            .is_some_and(|producer| producer.base_sequence < 0)
+        {
+            return invalid("a batch with a producer id needs a sequence number");
+        }
+        if (batch.timestamp_type(), self.timestamp_type)
+            == (TimestampType::LogAppendTime, TimestampType::CreateTime)
+        {
+            let fault =
+                RecordFault::new(0, "a producer may not set the timestamp type LogAppendTime");
+            return Err(Refusal::InvalidTimestamps(vec![fault]));
+        }
+        Ok(batch)
+    }
+
+    /// Gives the greatest timestamp.
+    fn check_records(&self, records: Records<'_>) -> Result<i64, Refusal> {
+        let mut validator = self.schema.as_deref().map(TopicSchema::validator);
+        let (mut faults, mut untimely, mut latest) = (Vec::new(), false, NO_TIMESTAMP);
+        for (index, record) in (0..).zip(records) {
+            let mut record = record?;
+            if record.offset_delta != index {
+                return Err(Refusal::InvalidBatch(format!(
+                    "record {index} has the wrong offset delta"
+                )));
+            }
+            if self.timestamp_type == TimestampType::LogAppendTime {
+                record.timestamp = self.now;
+            }
+            latest = latest.max(record.timestamp);
+
+            if self.needs_keys && record.key.is_none() {
+                faults.push(RecordFault::new(
+                    index,
+                    "a compacted topic needs a key on every record",
+                ));
+            } else if let Err(reason) = self.check_timestamp(&record) {
+                untimely = true;
+                faults.push(RecordFault::new(index, reason));
+            } else if let Some(validator) = &mut validator {
+                if let Err(violation) = validator.check(record.key, record.value) {
+                    faults.push(RecordFault::of_violation(index, &violation));
+                } else if let Err(reason) = lake::check_metadata(&record) {
+                    faults.push(RecordFault::new(index, reason));
+                }
+            }
+            if faults.len() == MAX_FAULTS {
+                break;
+            }
+        }
+        match faults.is_empty() {
+            true => Ok(latest),
+            false if untimely => Err(Refusal::InvalidTimestamps(faults)),
+            false => Err(Refusal::InvalidRecords(faults)),
+        }
+    }
+
+    fn check_timestamp(&self, record: &Record<'_>) -> Result<(), String> {
+        if record.timestamp == NO_TIMESTAMP || self.timestamps.contains(&record.timestamp) {
+            return Ok(());
+        }
+        Err(format!(
+            "timestamp {} is outside {:?}, the range that message.timestamp.before.max.ms and \
+             message.timestamp.after.max.ms allow",
+            record.timestamp, self.timestamps
+        ))
+    }
+}
+
+impl RecordFault {
+    fn new(record_index: i32, reason: impl Into<String>) -> Self {
+        Self {
+            record_index,
+            reason: reason.into(),
+            path: String::new(),
+            rule: String::new(),
+        }
+    }
+
+    fn of_violation(record_index: i32, violation: &Violation) -> Self {
+        let (path, rule) = (violation.path().to_string(), violation.rule().to_string());
+        Self {
+            record_index,
+            reason: violation.to_string(),
+            path,
+            rule,
+        }
+    }
+}
+
+/// Who sent a refused batch, as far as its header can be read.
+pub(crate) fn producer_of(bytes: &[u8]) -> Option<ProducerBatch> {
+    let batch = Batch::parse(bytes).ok()?;
+    let stamp = batch.producer().filter(|stamp| stamp.base_sequence >= 0)?;
+    Some(ProducerBatch {
+        stamp,
+        record_count: batch.record_count(),
+    })
+}

@@ -1,0 +1,202 @@
+//! The journal: every durable change, in one order, and the state that follows from it.
+//!
+//! An entry is applied only once it is durable, so whatever a reader finds in the state survives a
+//! power cut. Entries that queue while one write is in flight share the next.
+
+mod checkpoint;
+mod frame;
+mod index;
+mod reader;
+mod recovery;
+mod tail;
+#[cfg(test)]
+pub(crate) mod tests;
+mod watch;
+mod writer;
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use parking_lot::{RwLock, RwLockReadGuard};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+
+pub(crate) use index::IndexBuilder;
+pub(crate) use reader::{Located, Reader, StoredBatch};
+pub(crate) use watch::Watchers;
+pub(crate) use writer::{SegmentLimits, Writer};
+
+use crate::state::{Entry, Outcome, Refusal, State};
+use crate::storage::{self, Storage};
+
+/// The record bytes that may wait for a write. Past it, producers' connections are not read.
+const MAX_QUEUED_BYTES: u32 = 32 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Journal {
+    shared: Arc<Shared>,
+    queue: mpsc::UnboundedSender<Command>,
+}
+
+/// What the one writer and the many readers both use.
+struct Shared {
+    storage: Arc<dyn Storage>,
+    view: RwLock<View>,
+    tail: tail::Tail,
+    indexes: index::IndexCache,
+    watchers: Watchers,
+    room: Arc<Semaphore>,
+    /// The older of the two checkpoints that are kept. Recovery may need every segment from it on.
+    replay_floor: AtomicU64,
+    /// Held by each reader, so that the cleaner can wait for those that may still name a file.
+    readers: tokio::sync::RwLock<()>,
+}
+
+/// The state, and the segment that its open batches lie in.
+struct View {
+    state: State,
+    open_segment: u64,
+}
+
+enum Command {
+    Commit(Submission),
+    /// Ends the open segment and takes a checkpoint.
+    Seal(oneshot::Sender<storage::Result<()>>),
+    Close,
+}
+
+struct Submission {
+    changes: Vec<Change>,
+    reply: oneshot::Sender<Result<Outcomes, Refusal>>,
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+/// An entry, with its record batch if it is an append.
+pub(crate) struct Change {
+    pub(crate) entry: Entry,
+    pub(crate) payload: Bytes,
+}
+
+/// What became of each entry of a submission.
+pub(crate) type Outcomes = Vec<Result<Outcome, Refusal>>;
+
+/// Resolves once the submitted entries are durable and applied. Dropping it withdraws nothing.
+pub(crate) struct Ticket(oneshot::Receiver<Result<Outcomes, Refusal>>);
+
+impl Journal {
+    /// Recovers the journal in `storage`, or starts one. Nothing commits until the writer runs.
+    pub(crate) async fn open(
+        storage: Arc<dyn Storage>,
+        limits: SegmentLimits,
+    ) -> storage::Result<(Self, Writer)> {
+        let (view, end) = recovery::recover(&*storage).await?;
+        let shared = Arc::new(Shared {
+            storage,
+            view: RwLock::new(view),
+            tail: tail::Tail::default(),
+            indexes: index::IndexCache::new(),
+            watchers: Watchers::default(),
+            room: Arc::new(Semaphore::new(MAX_QUEUED_BYTES as usize)),
+            replay_floor: AtomicU64::new(end.older_checkpoint),
+            readers: tokio::sync::RwLock::default(),
+        });
+        let (queue, commands) = mpsc::unbounded_channel();
+        let writer = Writer::new(shared.clone(), commands, end, limits);
+        Ok((Self { shared, queue }, writer))
+    }
+
+    /// The state as of the last durable entry. Commits wait while it is held.
+    pub(crate) fn state(&self) -> impl std::ops::Deref<Target = State> + '_ {
+        RwLockReadGuard::map(self.shared.view.read(), |view| &view.state)
+    }
+
+    /// Stores one entry durably, applies it, and gives its outcome.
+    pub(crate) async fn commit(&self, entry: Entry) -> Result<Outcome, Refusal> {
+        self.submit([entry]).await?.swap_remove(0)
+    }
+
+    /// Queues entries behind everything submitted before, to be written together. With none, the
+    /// ticket only waits for those earlier ones.
+    pub(crate) fn submit(&self, entries: impl IntoIterator<Item = Entry>) -> Ticket {
+        self.enqueue(entries.into_iter().map(Change::from).collect(), None)
+    }
+
+    /// Like [`Journal::submit`], for changes that carry records: it first waits for room.
+    pub(crate) async fn submit_batches(&self, changes: Vec<Change>) -> Ticket {
+        let size_bytes: usize = changes.iter().map(|change| change.payload.len()).sum();
+        let permits = size_bytes.min(MAX_QUEUED_BYTES as usize) as u32;
+        let room = self.shared.room.clone().acquire_many_owned(permits).await;
+        self.enqueue(changes, room.ok())
+    }
+
+    /// Ends the open segment, so that the cleaner may rewrite its batches.
+    pub(crate) async fn seal(&self) -> Result<(), Refusal> {
+        let (reply, sealed) = oneshot::channel();
+        let _ = self.queue.send(Command::Seal(reply));
+        Ok(sealed.await.map_err(|_| Refusal::Stopped)??)
+    }
+
+    /// Has the writer finish what is queued, take a checkpoint and end.
+    pub(crate) fn close(&self) {
+        let _ = self.queue.send(Command::Close);
+    }
+
+    /// Access to stored batches. No file is deleted from under it.
+    pub(crate) async fn reader(&self) -> Reader<'_> {
+        Reader::new(&self.shared).await
+    }
+
+    /// Waits for every reader that could still use a file that the state no longer names.
+    pub(crate) async fn wait_for_readers(&self) {
+        drop(self.shared.readers.write().await);
+    }
+
+    pub(crate) fn watchers(&self) -> &Watchers {
+        &self.shared.watchers
+    }
+
+    pub(crate) fn storage(&self) -> &dyn Storage {
+        &*self.shared.storage
+    }
+
+    pub(crate) fn open_segment(&self) -> u64 {
+        self.shared.view.read().open_segment
+    }
+
+    /// Checkpoints and segments from this number on must stay, whatever the state names.
+    pub(crate) fn replay_floor(&self) -> u64 {
+        self.shared.replay_floor.load(Ordering::Acquire)
+    }
+
+    fn enqueue(&self, changes: Vec<Change>, room: Option<OwnedSemaphorePermit>) -> Ticket {
+        let (reply, ticket) = oneshot::channel();
+        // If the writer has ended, the dropped sender tells the ticket.
+        let _ = self.queue.send(Command::Commit(Submission {
+            changes,
+            reply,
+            _room: room,
+        }));
+        Ticket(ticket)
+    }
+}
+
+impl From<Entry> for Change {
+    fn from(entry: Entry) -> Self {
+        Self {
+            entry,
+            payload: Bytes::new(),
+        }
+    }
+}
+
+impl Future for Ticket {
+    type Output = Result<Outcomes, Refusal>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0)
+            .poll(context)
+            .map(|reply| reply.unwrap_or(Err(Refusal::Stopped)))
+    }
+}

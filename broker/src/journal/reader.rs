@@ -1,0 +1,215 @@
+//! Finds and reads stored batches, from memory where it can and in few large reads where not.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use lake_wire::batch::{Batch, Record};
+use tokio::sync::RwLockReadGuard;
+
+use super::Shared;
+use crate::state::{Extent, IndexedBatch, PartitionId};
+use crate::storage::{FileName, LogFile, Result};
+
+/// Batches this close together are read at once, with whatever lies between them.
+const MAX_GAP_BYTES: u64 = 4 << 10;
+/// All such gaps of one call stay within this, however small its batches are.
+const MAX_TOTAL_GAP_BYTES: u64 = 8 << 20;
+
+pub(crate) struct Reader<'a> {
+    shared: &'a Shared,
+    _keeps_files: RwLockReadGuard<'a, ()>,
+}
+
+/// A batch and the file that holds it. It stays good for as long as the reader that found it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Located {
+    pub(crate) file: LogFile,
+    pub(crate) index: IndexedBatch,
+}
+
+/// A batch as it was stored: the base offset in `bytes` is not yet the one in `index`.
+pub(crate) struct StoredBatch {
+    pub(crate) index: IndexedBatch,
+    pub(crate) bytes: Bytes,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) async fn new(shared: &'a Shared) -> Self {
+        Self {
+            shared,
+            _keeps_files: shared.readers.read().await,
+        }
+    }
+
+    /// Shows `visit` a partition's batches in order, from the one that holds `offset`, until it
+    /// breaks. Extents that `wanted` turns down are skipped without reading their index.
+    pub(crate) async fn scan<T>(
+        &self,
+        partition: PartitionId,
+        mut offset: i64,
+        wanted: impl Fn(&Extent) -> bool,
+        mut visit: impl FnMut(Located) -> ControlFlow<T>,
+    ) -> Result<Option<T>> {
+        loop {
+            let mut visit_all = |file, batches: &[IndexedBatch]| {
+                let batches = IndexedBatch::from_offset(batches, offset).iter();
+                batches
+                    .map(|&index| Located { file, index })
+                    .try_for_each(&mut visit)
+                    .break_value()
+            };
+            let extent = {
+                let view = self.shared.view.read();
+                let Some(stored) = view.state.stored_partition(partition) else {
+                    return Ok(None);
+                };
+                match stored
+                    .log
+                    .extents_from(offset)
+                    .iter()
+                    .find(|extent| wanted(extent))
+                {
+                    Some(extent) => *extent,
+                    None => {
+                        let file = LogFile::Segment(view.open_segment);
+                        return Ok(visit_all(file, stored.log.open_batches()));
+                    }
+                }
+            };
+            if let Some(found) = visit_all(extent.file, &self.batches_of(&extent).await?) {
+                return Ok(Some(found));
+            }
+            offset = extent.end_offset;
+        }
+    }
+
+    /// The first batch from `offset` on that `matches`, among the extents that are `wanted`.
+    pub(crate) async fn find(
+        &self,
+        partition: PartitionId,
+        offset: i64,
+        wanted: impl Fn(&Extent) -> bool,
+        mut matches: impl FnMut(&IndexedBatch) -> bool,
+    ) -> Result<Option<Located>> {
+        let visit = |located: Located| match matches(&located.index) {
+            true => ControlFlow::Break(located),
+            false => ControlFlow::Continue(()),
+        };
+        self.scan(partition, offset, wanted, visit).await
+    }
+
+    /// The batches that overlap `offsets`, as many as fit `max_bytes` but at least one.
+    pub(crate) async fn locate(
+        &self,
+        partition: PartitionId,
+        offsets: Range<i64>,
+        max_bytes: usize,
+    ) -> Result<Vec<Located>> {
+        let (mut found, mut size_bytes) = (Vec::new(), 0);
+        let visit = |located: Located| {
+            size_bytes += located.index.size_bytes as usize;
+            if located.index.base_offset >= offsets.end
+                || (size_bytes > max_bytes && !found.is_empty())
+            {
+                return ControlFlow::Break(());
+            }
+            found.push(located);
+            ControlFlow::Continue(())
+        };
+        self.scan(partition, offsets.start, |_| true, visit).await?;
+        Ok(found)
+    }
+
+    /// [`Reader::locate`], then [`Reader::load`].
+    pub(crate) async fn read(
+        &self,
+        partition: PartitionId,
+        offsets: Range<i64>,
+        max_bytes: usize,
+    ) -> Result<Vec<StoredBatch>> {
+        self.load(&self.locate(partition, offsets, max_bytes).await?)
+            .await
+    }
+
+    /// The bytes of each batch, in the order asked for. Those from storage have passed their CRC.
+    pub(crate) async fn load(&self, wanted: &[Located]) -> Result<Vec<StoredBatch>> {
+        let mut loaded = self.shared.tail.get(wanted);
+        let mut missing: Vec<usize> = (0..wanted.len())
+            .filter(|at| loaded[*at].is_none())
+            .collect();
+        missing.sort_unstable_by_key(|at| (wanted[*at].file, wanted[*at].index.position));
+
+        let mut gap_budget = MAX_TOTAL_GAP_BYTES;
+        for in_file in missing.chunk_by(|a, b| wanted[*a].file == wanted[*b].file) {
+            let name = FileName::Log(wanted[in_file[0]].file);
+            let spans = coalesce(
+                in_file.iter().map(|at| wanted[*at].range()),
+                &mut gap_budget,
+            );
+            let reads = self.shared.storage.read(name, spans.clone()).await?;
+            let mut span = 0;
+            for &at in in_file {
+                let range = wanted[at].range();
+                span += usize::from(range.end > spans[span].end);
+                let start = spans[span].start;
+                let bytes =
+                    reads[span].slice((range.start - start) as usize..(range.end - start) as usize);
+                Batch::parse(&bytes)
+                    .and_then(Batch::verify_crc)
+                    .map_err(|error| {
+                        self.shared
+                            .storage
+                            .damaged(name, format!("at byte {}, {error}", range.start))
+                    })?;
+                loaded[at] = Some(bytes);
+            }
+        }
+        let each = wanted.iter().zip(loaded.into_iter().flatten());
+        Ok(each
+            .map(|(located, bytes)| StoredBatch {
+                index: located.index,
+                bytes,
+            })
+            .collect())
+    }
+
+    async fn batches_of(&self, extent: &Extent) -> Result<Arc<[IndexedBatch]>> {
+        self.shared
+            .indexes
+            .batches(&*self.shared.storage, extent)
+            .await
+    }
+}
+
+impl Located {
+    pub(super) fn range(&self) -> Range<u64> {
+        let start = u64::from(self.index.position);
+        start..start + u64::from(self.index.size_bytes)
+    }
+}
+
+impl StoredBatch {
+    pub(crate) fn offset_of(&self, record: &Record<'_>) -> i64 {
+        self.index.base_offset + i64::from(record.offset_delta)
+    }
+
+    pub(crate) fn batch(&self) -> Batch<'_> {
+        Batch::parse(&self.bytes).expect("a stored batch was parsed when it was produced or read")
+    }
+}
+
+/// Joins sorted ranges that lie close together, while `gap_budget` lasts.
+fn coalesce(ranges: impl Iterator<Item = Range<u64>>, gap_budget: &mut u64) -> Vec<Range<u64>> {
+    let mut spans: Vec<Range<u64>> = Vec::new();
+    for range in ranges {
+        match spans.last_mut() {
+            Some(span) if range.start <= span.end + MAX_GAP_BYTES.min(*gap_budget) => {
+                *gap_budget -= range.start.saturating_sub(span.end);
+                span.end = range.end;
+            }
+            _ => spans.push(range),
+        }
+    }
+    spans
+}

@@ -1,0 +1,197 @@
+//! Turns a stretch of one partition's log into a file of its table, and one of its rejects.
+//!
+//! This is all the CPU work of the lake, and none of its I/O.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use lake_schema::{Columns, RowBuilder, TopicSchema};
+
+use super::LakeError;
+use super::metadata_column::{Keys, MetadataColumn, check_metadata, field};
+use super::parquet_file::{Footer, ParquetFile};
+use super::rejects::Rejects;
+use crate::ingest::MAX_DECOMPRESSED_BYTES;
+use crate::journal::StoredBatch;
+use crate::state::{FileChain, LakeProgress, PartitionId};
+
+/// A file takes no further batch past this size. It is built in memory, and sent in one piece.
+const FULL_FILE_BYTES: usize = 32 << 20;
+/// Rows go from Arrow to Parquet in steps of this many, or of this many bytes of records.
+const STEP_ROWS: usize = 4096;
+const STEP_BYTES: usize = 2 << 20;
+
+pub(super) struct Encoder {
+    columns: Arc<Columns>,
+    progress: LakeProgress,
+    values: RowBuilder,
+    metadata: MetadataColumn,
+    rejects: Rejects,
+    step_bytes: usize,
+    table_file: CountedFile,
+    rejects_file: CountedFile,
+}
+
+#[derive(Default)]
+struct CountedFile {
+    file: ParquetFile,
+    rows: u64,
+}
+
+/// A batch, and the schema to read it with.
+pub(super) struct Input {
+    pub(super) stored: StoredBatch,
+    pub(super) schema: Arc<TopicSchema>,
+    /// Whether its records passed that schema when they were produced.
+    pub(super) validated: bool,
+}
+
+/// A finished file, and its table's chain once it is stored.
+pub(super) struct Output {
+    pub(super) bytes: Bytes,
+    pub(super) chain: FileChain,
+}
+
+impl Encoder {
+    pub(super) fn new(
+        partition: PartitionId,
+        columns: Arc<Columns>,
+        progress: LakeProgress,
+    ) -> Self {
+        let keys = if columns.key_field().is_some() {
+            Keys::Typed
+        } else {
+            Keys::Whole
+        };
+        Self {
+            values: RowBuilder::new(&columns),
+            metadata: MetadataColumn::new(partition, keys),
+            rejects: Rejects::new(partition),
+            columns,
+            progress,
+            step_bytes: 0,
+            table_file: CountedFile::default(),
+            rejects_file: CountedFile::default(),
+        }
+    }
+
+    /// The offset after the last batch taken.
+    pub(super) fn next_offset(&self) -> i64 {
+        self.progress.next_offset
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.table_file.file.size_bytes() + self.rejects_file.file.size_bytes() >= FULL_FILE_BYTES
+    }
+
+    /// Takes batches in order, until it is full.
+    pub(super) fn push(&mut self, inputs: &[Input]) -> Result<(), LakeError> {
+        let mut scratch = Vec::new();
+        for input in inputs {
+            if self.push_batch(input, &mut scratch)? && self.is_full() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The table's file and that of its rejects, covering the offsets up to `end_offset`.
+    pub(super) fn finish(mut self, end_offset: i64) -> Result<[Option<Output>; 2], LakeError> {
+        self.step()?;
+        Ok([
+            self.table_file
+                .finish(self.progress.table, end_offset, Some(self.columns))?,
+            self.rejects_file
+                .finish(self.progress.rejects, end_offset, None)?,
+        ])
+    }
+
+    /// Says whether the files grew.
+    fn push_batch(&mut self, input: &Input, scratch: &mut Vec<u8>) -> Result<bool, LakeError> {
+        let Input {
+            stored,
+            schema,
+            validated,
+        } = input;
+        let mut validator = (!validated).then(|| schema.validator());
+        let mut grew = false;
+        for record in stored.batch().records(scratch, MAX_DECOMPRESSED_BYTES)? {
+            let record = record?;
+            let offset = stored.offset_of(&record);
+            if offset < self.progress.next_offset {
+                continue;
+            }
+            // Either table may be ahead of the progress: after a crash between their two files,
+            // or when the other one's files were removed.
+            let [in_table, in_rejects] =
+                [self.progress.table, self.progress.rejects].map(|chain| offset < chain.end_offset);
+            let mut append = || {
+                if let Some(validator) = &mut validator {
+                    validator
+                        .check(record.key, record.value)
+                        .map_err(|violation| violation.to_string())?;
+                    check_metadata(&record)?;
+                }
+                if in_table {
+                    return Ok(());
+                }
+                self.values
+                    .append(schema, record.key, record.value)
+                    .map_err(|violation| violation.to_string())
+            };
+            match append() {
+                Ok(()) if in_table => {}
+                Ok(()) => self.metadata.append(offset, &record),
+                Err(_) if in_rejects => {}
+                Err(reason) => self.rejects.append(offset, &record, &reason),
+            }
+            self.step_bytes += record.size_bytes();
+            if self.step_bytes >= STEP_BYTES
+                || self.metadata.len() + self.rejects.len() >= STEP_ROWS
+            {
+                self.step()?;
+                grew = true;
+            }
+        }
+        self.progress.skip_to(stored.index.end_offset());
+        Ok(grew)
+    }
+
+    /// Hands the rows so far to the Parquet writers.
+    fn step(&mut self) -> Result<(), LakeError> {
+        self.step_bytes = 0;
+        if self.metadata.len() > 0 {
+            self.table_file.rows += self.metadata.len() as u64;
+            let rows = self.values.finish();
+            let mut columns: Vec<_> = self.columns.fields().into_iter().zip(rows.values).collect();
+            columns.push(self.metadata.finish(rows.key)?);
+            columns.extend(rows.extra.map(|extra| (field("_extra", &extra), extra)));
+            self.table_file.file.write(columns)?;
+        }
+        if self.rejects.len() > 0 {
+            self.rejects_file.rows += self.rejects.len() as u64;
+            self.rejects_file.file.write(self.rejects.finish()?)?;
+        }
+        Ok(())
+    }
+}
+
+impl CountedFile {
+    fn finish(
+        self,
+        before: FileChain,
+        end_offset: i64,
+        columns: Option<Arc<Columns>>,
+    ) -> Result<Option<Output>, LakeError> {
+        let footer = Footer {
+            start_offset: before.end_offset,
+            end_offset,
+            rows_so_far: before.rows + self.rows,
+            columns,
+        };
+        Ok(self.file.finish(&footer)?.map(|bytes| Output {
+            bytes,
+            chain: footer.chain(),
+        }))
+    }
+}

@@ -1,0 +1,247 @@
+//! Writes one partition's next file, exactly once.
+//!
+//! A file is named for the offset where the one before it ended, and is created only if absent.
+//! So whoever writes it again, after a crash or a lost reply, finds it there, reads from its
+//! footer how far it reaches, and goes on after it.
+
+use std::sync::Arc;
+
+use lake_schema::Columns;
+use tracing::warn;
+
+use super::encoder::{Encoder, Input, Output};
+use super::store::{Created, FileKey, TableName};
+use super::{LakeError, Shared};
+use crate::journal::StoredBatch;
+use crate::state::{Entry, FileChain, LakeProgress, PartitionId, Table};
+use crate::task::blocking;
+
+/// The log is read in pieces of this size.
+const READ_BYTES: usize = 2 << 20;
+
+pub(super) struct Job {
+    pub(super) shared: Arc<Shared>,
+    pub(super) partition: PartitionId,
+    /// With progress at this offset or beyond, the job only checks that the last files are there.
+    pub(super) goal: i64,
+    pub(super) span: Span,
+}
+
+/// How much of the log goes into a file.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Span {
+    OneBatch,
+    OneFile,
+}
+
+/// The partition as the job found it.
+struct Start {
+    names: [TableName; 2],
+    table: Table,
+    progress: LakeProgress,
+    /// The first offset that the log still holds.
+    retained_from: i64,
+    end_offset: i64,
+}
+
+impl Job {
+    /// Cancelling it loses only the work done: progress is stored after the file is durable.
+    pub(super) async fn run(self) -> Result<(), LakeError> {
+        let _files = self.shared.files.read().await;
+        let Some(start) = self.start() else {
+            return Ok(());
+        };
+        let mut progress = self.check_files(&start).await?;
+        if progress == start.progress && progress.next_offset < self.goal.min(start.end_offset) {
+            progress = self.write(&start).await?;
+        }
+        if progress != start.progress {
+            self.shared
+                .journal
+                .commit(Entry::LakeProgress {
+                    partition: self.partition,
+                    progress,
+                })
+                .await?;
+        }
+        Ok(())
+    }
+
+    fn start(&self) -> Option<Start> {
+        let state = self.shared.journal.state();
+        let topic = state.stored_topic(self.partition.topic)?;
+        let partition = topic.partition(self.partition.index).ok()?;
+        Some(Start {
+            names: TableName::both(&topic.name),
+            table: topic.table.clone()?,
+            progress: partition.lake,
+            retained_from: topic.retained_from(partition),
+            end_offset: topic.lake_end(partition),
+        })
+    }
+
+    /// The progress that the lake bears out. It falls back if the folder was emptied or moved.
+    async fn check_files(&self, start: &Start) -> Result<LakeProgress, LakeError> {
+        let store = &self.shared.store;
+        let mut progress = start.progress;
+        let mut missing = None;
+        for (name, chain) in start
+            .names
+            .iter()
+            .zip([&mut progress.table, &mut progress.rejects])
+        {
+            let Some(last) = chain
+                .last_start
+                .map(|last| FileKey::new(self.partition, last))
+            else {
+                continue;
+            };
+            if store.exists(name, &last).await? {
+                continue;
+            }
+            let files = store.list(name, Some(self.partition.index)).await?;
+            *chain = match files
+                .iter()
+                .rfind(|key| key.short_topic_id == last.short_topic_id)
+            {
+                Some(newest) => store.footer(name, newest).await?.chain(),
+                None => FileChain::default(),
+            };
+            let resume = chain.end_offset.max(start.retained_from);
+            missing = missing.or(Some(store.describe(name, &last)));
+            progress.next_offset = progress.next_offset.min(resume);
+        }
+        if let Some(missing) = missing {
+            warn!(
+                "{missing} is gone; writing again what the log holds from offset {}",
+                progress.next_offset
+            );
+        }
+        Ok(progress)
+    }
+
+    async fn write(&self, start: &Start) -> Result<LakeProgress, LakeError> {
+        let mut encoder = Encoder::new(self.partition, self.columns(start).await?, start.progress);
+        let read_bytes = if self.span == Span::OneBatch {
+            0
+        } else {
+            READ_BYTES
+        };
+        let end_offset = loop {
+            let offsets = encoder.next_offset()..start.end_offset;
+            let batches = self
+                .shared
+                .journal
+                .reader()
+                .await
+                .read(self.partition, offsets, read_bytes)
+                .await?;
+            if batches.is_empty() {
+                break start.end_offset;
+            }
+            let inputs = batches
+                .into_iter()
+                .map(|stored| self.input(&start.table, stored));
+            let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+            encoder = blocking(move || encoder.push(&inputs).map(|()| encoder)).await?;
+            let ends_here = self.span == Span::OneBatch || encoder.is_full();
+            if ends_here || encoder.next_offset() >= start.end_offset {
+                break encoder.next_offset();
+            }
+        };
+        let [table, rejects] = blocking(move || encoder.finish(end_offset)).await?;
+
+        // Rejects first: a file of the table is taken to mean that all of its range has landed.
+        let mut progress = start.progress;
+        let [table_name, rejects_name] = &start.names;
+        if let Some(output) = rejects {
+            progress.rejects = self.create(rejects_name, progress.rejects, output).await?;
+            if progress.rejects.end_offset < end_offset {
+                return Ok(progress);
+            }
+        }
+        progress.next_offset = end_offset;
+        if let Some(output) = table {
+            progress.table = self.create(table_name, progress.table, output).await?;
+            progress.next_offset = progress
+                .table
+                .end_offset
+                .clamp(start.progress.next_offset, end_offset);
+        }
+        Ok(progress)
+    }
+
+    /// Adds a file to a chain: this one, or the one that already has its name.
+    async fn create(
+        &self,
+        name: &TableName,
+        chain: FileChain,
+        output: Output,
+    ) -> Result<FileChain, LakeError> {
+        let (store, key) = (
+            &self.shared.store,
+            FileKey::new(self.partition, chain.end_offset),
+        );
+        match store.create(name, &key, output.bytes).await? {
+            Created::Yes => Ok(output.chain),
+            Created::AlreadyThere => Ok(store.footer(name, &key).await?.chain()),
+        }
+    }
+
+    fn input(&self, table: &Table, stored: StoredBatch) -> Result<Input, LakeError> {
+        let passed = table.schema(stored.index.schema);
+        let (version, source) = match passed {
+            Some(source) => (stored.index.schema, source),
+            None => (table.latest_version(), table.latest()),
+        };
+        let schema = self
+            .shared
+            .schemas
+            .compiled(self.partition.topic, version, source);
+        Ok(Input {
+            stored,
+            schema: schema.map_err(LakeError::Schema)?,
+            validated: passed.is_some(),
+        })
+    }
+
+    /// The table's columns, with those of any files that earlier topics left in its folder. Over a
+    /// glob, a reader would silently cast a column whose type differs between files.
+    async fn columns(&self, start: &Start) -> Result<Arc<Columns>, LakeError> {
+        let (store, name) = (&self.shared.store, &start.names[0]);
+        let mut known = self.shared.inherited.lock().await;
+        let inherited = match known.get(&self.partition.topic) {
+            Some(inherited) => inherited.clone(),
+            None => {
+                let own = FileKey::new(self.partition, 0).short_topic_id;
+                let files = store.list(name, None).await?;
+                let mut inherited = Vec::new();
+                for chain in files.chunk_by(|a, b| {
+                    (&a.short_topic_id, a.partition) == (&b.short_topic_id, b.partition)
+                }) {
+                    let Some(newest) = chain.last().filter(|key| key.short_topic_id != own) else {
+                        continue;
+                    };
+                    let columns = store
+                        .footer(name, newest)
+                        .await?
+                        .columns
+                        .map(Arc::unwrap_or_clone);
+                    inherited.extend(columns.filter(|columns| !inherited.contains(columns)));
+                }
+                inherited.into()
+            }
+        };
+        let mut columns = Columns::clone(&start.table.columns);
+        for older in inherited.iter() {
+            columns = older.evolve(&columns).map_err(|conflict| {
+                LakeError::Schema(format!(
+                    "the schema does not fit the files that an earlier topic left in its folder: \
+                     {conflict}; `lake rebuild` sets them aside"
+                ))
+            })?;
+        }
+        known.insert(self.partition.topic, inherited);
+        Ok(columns.into())
+    }
+}

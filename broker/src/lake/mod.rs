@@ -1,0 +1,251 @@
+//! The lake writer: follows the log, and lands each record of a topic with a schema exactly once.
+//!
+//! Producers never wait for it. What it has not written yet stays in the log, not in memory.
+
+mod encoder;
+mod job;
+mod metadata_column;
+mod parquet_file;
+mod policy;
+mod rejects;
+mod scheduler;
+mod store;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lake_schema::Columns;
+use parking_lot::Mutex;
+use tokio::sync::{RwLock, mpsc, oneshot};
+
+pub(crate) use metadata_column::check_metadata;
+use scheduler::{Command, Persistence, Scheduler};
+pub(crate) use store::LakeStore;
+use store::TableName;
+
+use crate::clock::now_ms;
+use crate::journal::Journal;
+use crate::schemas::Schemas;
+use crate::state::{Entry, Refusal, Topic, TopicId, check_topic_name};
+use crate::storage::StorageError;
+
+/// The read-only consumer group whose offsets are the lake's progress.
+pub(crate) const LAKE_GROUP: &str = "__lake";
+
+pub(crate) struct Lake {
+    shared: Arc<Shared>,
+    commands: mpsc::UnboundedSender<Command>,
+}
+
+/// What the scheduler, its jobs and the operator's commands all use.
+struct Shared {
+    journal: Journal,
+    schemas: Arc<Schemas>,
+    store: LakeStore,
+    /// Jobs share it; moving or deleting a table's files takes it alone.
+    files: RwLock<()>,
+    /// The columns of the files that earlier topics of the same name left in each topic's folder.
+    inherited: tokio::sync::Mutex<HashMap<TopicId, Arc<[Columns]>>>,
+    /// Why each failing topic's last write failed.
+    failures: Mutex<HashMap<TopicId, String>>,
+}
+
+/// Why a write to the lake failed. Every one is worth trying again.
+#[derive(Debug, thiserror::Error)]
+enum LakeError {
+    #[error("cannot {action} {path}: {cause}")]
+    Store {
+        action: &'static str,
+        path: String,
+        cause: object_store::Error,
+    },
+    #[error("{path} was not written by lake, or is damaged: {reason}")]
+    Foreign { path: String, reason: String },
+    #[error("{0}")]
+    Schema(String),
+    #[error("cannot encode Parquet: {0}")]
+    Parquet(#[from] parquet::errors::ParquetError),
+    #[error("cannot build a column: {0}")]
+    Arrow(#[from] arrow_schema::ArrowError),
+    #[error("a stored batch is unreadable: {0}")]
+    Batch(#[from] lake_wire::batch::BatchError),
+    #[error(transparent)]
+    Log(#[from] StorageError),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+}
+
+/// What [`Lake::rebuild`] did.
+pub(crate) struct Rebuilding {
+    pub(crate) set_aside: Option<String>,
+    pub(crate) dropped_offsets: i64,
+}
+
+impl Lake {
+    /// The lake, and the task that does its writing.
+    pub(crate) fn new(
+        journal: Journal,
+        schemas: Arc<Schemas>,
+        store: LakeStore,
+        flush_interval: Duration,
+    ) -> (Self, impl Future<Output = ()> + use<>) {
+        let shared = Arc::new(Shared {
+            journal,
+            schemas,
+            store,
+            files: RwLock::default(),
+            inherited: Default::default(),
+            failures: Mutex::default(),
+        });
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let scheduler = Scheduler::new(shared.clone(), flush_interval);
+        (Self { shared, commands }, scheduler.run(inbox))
+    }
+
+    pub(crate) fn location(&self) -> String {
+        self.shared.store.location()
+    }
+
+    pub(crate) fn failure(&self, topic: TopicId) -> Option<String> {
+        self.shared.failures.lock().get(&topic).cloned()
+    }
+
+    /// Waits until what is stored now is in the lake, through any failures, for up to `timeout`.
+    pub(crate) async fn flush(
+        &self,
+        topic: Option<String>,
+        timeout: Duration,
+    ) -> Result<(), String> {
+        let flushed = self.request_flush(topic.clone(), Persistence::KeepTrying);
+        match tokio::time::timeout(timeout, flushed).await {
+            Ok(true) => Ok(()),
+            _ => Err(self.explain_lag(topic.as_deref())),
+        }
+    }
+
+    /// Writes everything that is stored now, giving up on a topic at its first failure.
+    pub(crate) async fn flush_once(&self) -> Result<(), String> {
+        match self.request_flush(None, Persistence::TryOnce).await {
+            true => Ok(()),
+            false => Err(self.explain_lag(None)),
+        }
+    }
+
+    /// Ends the writing task, abandoning the files that it has not finished.
+    pub(crate) fn close(&self) {
+        let _ = self.commands.send(Command::Close);
+    }
+
+    /// Deletes the topic of this name, and every file of its table. Gives the number of files.
+    pub(crate) async fn purge(&self, name: &str) -> Result<u64, String> {
+        let Shared {
+            journal,
+            store,
+            files,
+            ..
+        } = &*self.shared;
+        check_topic_name(name).map_err(|refusal| refusal.to_string())?;
+        let _alone = files.write().await;
+        let named = |topic: &&Topic| topic.name == name;
+        let topics: Vec<_> = journal
+            .state()
+            .stored_topics()
+            .filter(named)
+            .map(|topic| topic.id)
+            .collect();
+        let entries = topics
+            .iter()
+            .flat_map(|&topic| [Entry::DeleteTopic { topic }, Entry::DropTable { topic }]);
+        journal
+            .submit(entries)
+            .await
+            .map_err(|refusal| refusal.to_string())?;
+        let mut deleted = 0;
+        for table in TableName::both(name) {
+            deleted += store
+                .delete_table(&table)
+                .await
+                .map_err(|error| error.to_string())?;
+        }
+        match (deleted, topics.len()) {
+            (0, 0) => Err(format!(
+                "there is no topic {name}, and the lake holds no files of one"
+            )),
+            _ => Ok(deleted),
+        }
+    }
+
+    /// Moves a topic's files aside and starts its table again, under the schema in its file.
+    pub(crate) async fn rebuild(&self, name: &str) -> Result<Rebuilding, String> {
+        let Shared {
+            journal,
+            schemas,
+            store,
+            files,
+            inherited,
+            ..
+        } = &*self.shared;
+        let _alone = files.write().await;
+        let topic = journal
+            .state()
+            .topic_named(name)
+            .map_err(|_| format!("there is no topic {name}"))?
+            .id;
+        if let Some(problem) = schemas.folder_problem() {
+            return Err(problem);
+        }
+        let schema = schemas
+            .fresh(name)?
+            .ok_or_else(|| format!("topic {name} has no schema file"))?;
+
+        let suffix = format!("@before-{}", now_ms());
+        let mut set_aside = None;
+        for table in TableName::both(name) {
+            let moved = store
+                .set_aside(&table, &suffix)
+                .await
+                .map_err(|error| error.to_string())?;
+            set_aside = set_aside.or(moved);
+        }
+        inherited.lock().await.remove(&topic);
+        let restarted = journal.commit(Entry::RestartTable { topic, schema }).await;
+        restarted.map_err(|refusal| refusal.to_string())?;
+        let _ = self.commands.send(Command::Look);
+
+        let state = journal.state();
+        let partitions = state
+            .stored_topic(topic)
+            .into_iter()
+            .flat_map(|topic| &topic.partitions);
+        Ok(Rebuilding {
+            set_aside,
+            dropped_offsets: partitions.map(|each| each.lake.next_offset).sum(),
+        })
+    }
+
+    async fn request_flush(&self, topic: Option<String>, persistence: Persistence) -> bool {
+        let (reply, flushed) = oneshot::channel();
+        let _ = self.commands.send(Command::Flush {
+            topic,
+            persistence,
+            reply,
+        });
+        flushed.await.unwrap_or(false)
+    }
+
+    fn explain_lag(&self, name: Option<&str>) -> String {
+        let state = self.shared.journal.state();
+        let topics = || {
+            state
+                .stored_topics()
+                .filter(|topic| name.is_none_or(|name| topic.name == name))
+        };
+        let lag: i64 = topics().map(Topic::lake_lag).sum();
+        let cause = topics().find_map(|topic| self.failure(topic.id));
+        format!(
+            "{lag} record(s) are stored, but not yet in the lake: {}",
+            cause.as_deref().unwrap_or("it is still writing")
+        )
+    }
+}

@@ -1,0 +1,362 @@
+//! Decides which partitions are written when, and bounds how many are at once.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tracing::{error, info};
+
+use super::job::{Job, Span};
+use super::policy::{self, FULL_FILE_LOG_BYTES, Quiet};
+use super::{LakeError, Shared};
+use crate::state::{PartitionId, State, Topic, TopicId};
+
+/// How often the log is looked at while records are waiting.
+const TICK: Duration = Duration::from_millis(100);
+/// How often it is looked at otherwise, for a backlog that no append announces: a backfill's.
+const IDLE_TICK: Duration = Duration::from_secs(1);
+const MAX_JOBS: usize = 8;
+/// A job's memory follows its share of the log, so that is bounded over all jobs too.
+const MAX_JOB_LOG_BYTES: u64 = 2 * FULL_FILE_LOG_BYTES;
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+pub(super) enum Command {
+    /// Answered with whether every record arrived.
+    Flush {
+        topic: Option<String>,
+        persistence: Persistence,
+        reply: oneshot::Sender<bool>,
+    },
+    /// Progress has moved other than by a job.
+    Look,
+    Close,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Persistence {
+    TryOnce,
+    KeepTrying,
+}
+
+pub(super) struct Scheduler {
+    shared: Arc<Shared>,
+    flush_interval: Duration,
+    topics: HashMap<TopicId, Quiet>,
+    slots: HashMap<PartitionId, Slot>,
+    /// The partitions that are due, in the order they became so.
+    queue: VecDeque<PartitionId>,
+    jobs: JoinSet<(PartitionId, u64, Result<(), LakeError>)>,
+    job_log_bytes: u64,
+    flushes: Vec<Flush>,
+}
+
+/// One partition's turn at being written.
+#[derive(Default)]
+struct Slot {
+    waiting_since: Option<Instant>,
+    /// The partition is due until its progress reaches this offset.
+    goal: i64,
+    /// Whether the lake was seen to hold its last file since the start, and since the last flush.
+    checked: bool,
+    stage: Stage,
+}
+
+#[derive(Default, PartialEq)]
+enum Stage {
+    #[default]
+    Idle,
+    Queued,
+    Running {
+        since: Instant,
+    },
+    Failed {
+        retry_at: Instant,
+    },
+}
+
+struct Flush {
+    /// The partitions that are still short of an offset.
+    goals: HashMap<PartitionId, i64>,
+    began: Instant,
+    persistence: Persistence,
+    complete: bool,
+    reply: oneshot::Sender<bool>,
+}
+
+impl Scheduler {
+    pub(super) fn new(shared: Arc<Shared>, flush_interval: Duration) -> Self {
+        Self {
+            shared,
+            flush_interval,
+            topics: HashMap::new(),
+            slots: HashMap::new(),
+            queue: VecDeque::new(),
+            jobs: JoinSet::new(),
+            job_log_bytes: 0,
+            flushes: Vec::new(),
+        }
+    }
+
+    pub(super) async fn run(mut self, mut commands: mpsc::UnboundedReceiver<Command>) {
+        let journal = self.shared.journal.clone();
+        let mut next_look = Instant::now();
+        let mut watching = false;
+        loop {
+            let now = Instant::now();
+            if now >= next_look {
+                let waiting = self.look(&journal.state(), now);
+                // After a look that found nothing, the next append is worth a prompt one; but a
+                // busy topic without a schema must not cause a look for each of its commits.
+                watching = self.flush_interval.is_zero() || (!waiting && !watching);
+                next_look = now
+                    + if watching && !waiting {
+                        IDLE_TICK
+                    } else {
+                        TICK
+                    };
+            }
+            self.start_jobs(&journal.state());
+            self.answer_flushes();
+
+            tokio::select! {
+                command = commands.recv() => {
+                    match command {
+                        Some(Command::Flush { topic, persistence, reply }) => {
+                            self.begin_flush(&journal.state(), topic.as_deref(), persistence, reply);
+                        }
+                        Some(Command::Look) => {}
+                        Some(Command::Close) | None => return self.jobs.shutdown().await,
+                    }
+                    next_look = now;
+                }
+                Some(ended) = self.jobs.join_next() => {
+                    let (partition, log_bytes, result) =
+                        ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic()));
+                    self.job_log_bytes -= log_bytes;
+                    self.end_job(&journal.state(), partition, result);
+                }
+                () = journal.watchers().any_appended(), if watching => next_look = now,
+                () = tokio::time::sleep_until(next_look.into()) => {}
+            }
+        }
+    }
+
+    /// Queues the partitions that are due. Says whether any partition has work left.
+    fn look(&mut self, state: &State, now: Instant) -> bool {
+        let has_table = |id| {
+            state
+                .stored_topic(id)
+                .is_some_and(|topic| topic.table.is_some())
+        };
+        self.topics.retain(|id, _| has_table(*id));
+        self.slots
+            .retain(|id, slot| matches!(slot.stage, Stage::Running { .. }) || has_table(id.topic));
+        self.shared.failures.lock().retain(|id, _| has_table(*id));
+        if let Ok(mut inherited) = self.shared.inherited.try_lock() {
+            inherited.retain(|id, _| has_table(*id));
+        }
+        for flush in &mut self.flushes {
+            flush.goals.retain(|id, _| has_table(id.topic));
+        }
+        let tables = state.stored_topics().filter(|topic| topic.table.is_some());
+        tables.fold(false, |waiting, topic| self.look_at(topic, now) | waiting)
+    }
+
+    fn look_at(&mut self, topic: &Topic, now: Instant) -> bool {
+        let interval = self.flush_interval;
+        let quiet = self
+            .topics
+            .entry(topic.id)
+            .or_insert_with(|| Quiet::new(interval, now));
+        let end = topic
+            .partitions
+            .iter()
+            .map(|partition| topic.lake_end(partition))
+            .sum();
+        let mut waiting = topic.lake_lag() > 0;
+        let all_due = topic.deleted || (waiting && quiet.is_due(end, now));
+
+        for (id, partition) in topic.each_partition() {
+            let unwritten = || Slot {
+                checked: !partition.lake.has_files(),
+                ..Slot::default()
+            };
+            let slot = self.slots.entry(id).or_insert_with(unwritten);
+            let (next, end) = (partition.lake.next_offset, topic.lake_end(partition));
+            // What an earlier goal covers is already on its way.
+            if end > next.max(slot.goal) {
+                let waited = now - *slot.waiting_since.get_or_insert(now);
+                let log_bytes = partition.log.bytes_from(next.max(slot.goal));
+                if all_due || policy::is_ripe(waited, log_bytes, interval) {
+                    (slot.goal, slot.waiting_since) = (end, None);
+                }
+            } else {
+                slot.waiting_since = None;
+            }
+            let free = match slot.stage {
+                Stage::Idle => true,
+                Stage::Failed { retry_at } => now >= retry_at,
+                Stage::Queued | Stage::Running { .. } => false,
+            };
+            let due = next < slot.goal.min(end) || !slot.checked;
+            if free && due {
+                slot.stage = Stage::Queued;
+                self.queue.push_back(id);
+            }
+            waiting |= due;
+        }
+        waiting
+    }
+
+    fn start_jobs(&mut self, state: &State) {
+        while self.jobs.len() < MAX_JOBS
+            && let Some(&id) = self.queue.front()
+        {
+            let backlog = state
+                .stored_partition(id)
+                .map(|stored| stored.log.bytes_from(stored.lake.next_offset));
+            let log_bytes = backlog.unwrap_or(0).min(FULL_FILE_LOG_BYTES);
+            if self.job_log_bytes + log_bytes > MAX_JOB_LOG_BYTES {
+                return;
+            }
+            self.queue.pop_front();
+            let Some(slot) = self.slots.get_mut(&id) else {
+                continue;
+            };
+            (slot.stage, slot.checked) = (
+                Stage::Running {
+                    since: Instant::now(),
+                },
+                true,
+            );
+            let span = match self.flush_interval.is_zero() {
+                true => Span::OneBatch,
+                false => Span::OneFile,
+            };
+            let job = Job {
+                shared: self.shared.clone(),
+                partition: id,
+                goal: slot.goal,
+                span,
+            };
+            self.job_log_bytes += log_bytes;
+            self.jobs
+                .spawn(async move { (id, log_bytes, job.run().await) });
+        }
+    }
+
+    fn end_job(&mut self, state: &State, id: PartitionId, result: Result<(), LakeError>) {
+        let slot = self
+            .slots
+            .get_mut(&id)
+            .expect("a running job keeps its slot");
+        let Stage::Running { since: started } = std::mem::take(&mut slot.stage) else {
+            unreachable!("only a job's end takes its slot out of running")
+        };
+        let topic = state
+            .stored_topic(id.topic)
+            .filter(|topic| topic.table.is_some());
+        let (Some(topic), Some(partition)) = (topic, state.stored_partition(id)) else {
+            return self
+                .flushes
+                .iter_mut()
+                .for_each(|flush| flush.goals.retain(|other, _| other.topic != id.topic));
+        };
+        if let Err(failure) = result {
+            slot.stage = Stage::Failed {
+                retry_at: Instant::now() + RETRY_DELAY,
+            };
+            slot.checked = false;
+            return self.note_failure(topic, &failure);
+        }
+
+        let reached = |goal: i64| partition.lake.next_offset >= goal.min(topic.lake_end(partition));
+        if !reached(slot.goal) || !slot.checked {
+            slot.stage = Stage::Queued;
+            self.queue.push_back(id);
+        }
+        for flush in &mut self.flushes {
+            // A job that began before the flush did has not checked the files for it.
+            if flush
+                .goals
+                .get(&id)
+                .is_some_and(|goal| reached(*goal) && started >= flush.began)
+            {
+                flush.goals.remove(&id);
+            }
+        }
+        let mut failures = self.shared.failures.lock();
+        let failed = |(id, _)| {
+            self.slots
+                .get(&id)
+                .is_some_and(|slot| matches!(slot.stage, Stage::Failed { .. }))
+        };
+        if failures.contains_key(&id.topic) && !topic.each_partition().any(failed) {
+            failures.remove(&id.topic);
+            info!("the lake takes the records of {} again", topic.name);
+        }
+    }
+
+    fn note_failure(&mut self, topic: &Topic, failure: &LakeError) {
+        if self
+            .shared
+            .failures
+            .lock()
+            .insert(topic.id, failure.to_string())
+            .is_none()
+        {
+            error!("the records of {} wait in the log: {failure}", topic.name);
+        }
+        for flush in self
+            .flushes
+            .iter_mut()
+            .filter(|flush| flush.persistence == Persistence::TryOnce)
+        {
+            let before = flush.goals.len();
+            flush.goals.retain(|id, _| id.topic != topic.id);
+            flush.complete &= flush.goals.len() == before;
+        }
+    }
+
+    fn begin_flush(
+        &mut self,
+        state: &State,
+        name: Option<&str>,
+        persistence: Persistence,
+        reply: oneshot::Sender<bool>,
+    ) {
+        let mut goals = HashMap::new();
+        let wanted =
+            |topic: &&Topic| topic.table.is_some() && name.is_none_or(|name| topic.name == name);
+        for topic in state.stored_topics().filter(wanted) {
+            for (id, partition) in topic.each_partition() {
+                if topic.lake_hold(partition).is_none() && !partition.lake.has_files() {
+                    continue;
+                }
+                // Even with nothing waiting it gets a job, which finds out if its files were removed.
+                let slot = self.slots.entry(id).or_default();
+                (slot.goal, slot.checked) = (topic.lake_end(partition), false);
+                if let Stage::Failed { .. } = slot.stage {
+                    slot.stage = Stage::Idle;
+                }
+                goals.insert(id, slot.goal);
+            }
+        }
+        self.flushes.push(Flush {
+            goals,
+            began: Instant::now(),
+            persistence,
+            complete: true,
+            reply,
+        });
+    }
+
+    fn answer_flushes(&mut self) {
+        let over = |flush: &mut Flush| flush.goals.is_empty() || flush.reply.is_closed();
+        for flush in self.flushes.extract_if(.., over) {
+            let _ = flush.reply.send(flush.complete);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The parts of a running broker that every request can reach.
+
+use std::sync::Arc;
+
+use tracing::info;
+
+use crate::group::Coordinator;
+use crate::ingest::{Ingest, RefusalLog};
+use crate::journal::Journal;
+use crate::lake::Lake;
+use crate::schemas::Schemas;
+use crate::server::Endpoint;
+use crate::state::{Configs, Entry, Refusal, TopicId};
+
+/// The id that the one broker goes by.
+pub(crate) const NODE_ID: i32 = 1;
+
+/// The log never diverges, so no partition ever needs a second epoch.
+pub(crate) const LEADER_EPOCH: i32 = 0;
+
+pub(crate) struct Node {
+    pub(crate) journal: Journal,
+    pub(crate) schemas: Arc<Schemas>,
+    pub(crate) lake: Lake,
+    pub(crate) groups: Coordinator,
+    pub(crate) ingest: Ingest,
+    pub(crate) refusals: RefusalLog,
+    /// Unset for a listener on every interface: each client is then told the address it came by.
+    pub(crate) advertised: Option<Endpoint>,
+    pub(crate) default_partitions: i32,
+    pub(crate) storage_location: String,
+}
+
+impl Node {
+    /// Creates a topic together with its schema, so that no record gets in ahead of it.
+    pub(crate) async fn create_topic(
+        &self,
+        name: &str,
+        partition_count: i32,
+        configs: Configs,
+    ) -> Result<TopicId, Refusal> {
+        self.journal
+            .state()
+            .check_new_topic(name, partition_count)?;
+        let id = TopicId::random();
+        let schema = self.schemas.for_new_topic(name);
+        let described = schema
+            .as_ref()
+            .map_or("no schema".into(), |schema| schema.source.describe());
+        let entry = Entry::CreateTopic {
+            id,
+            name: name.into(),
+            partition_count,
+            configs,
+            schema,
+        };
+        self.journal.commit(entry).await?;
+        info!("created topic {name} with {partition_count} partition(s) and {described}");
+        Ok(id)
+    }
+}

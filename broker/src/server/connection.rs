@@ -1,0 +1,236 @@
+//! One client's connection.
+//!
+//! Produce requests are pipelined: each enters the journal as it arrives, and is answered in turn.
+//! Any other request waits for the writes before it, and is then handled alone, as in Kafka.
+
+use std::collections::VecDeque;
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use futures_util::FutureExt;
+use lake_wire::frame;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, interval_at, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, warn};
+
+use crate::api::{self, Client, Incoming, PendingProduce, RequestError};
+use crate::node::Node;
+
+/// A connection that neither sends nor takes anything for this long is closed, as Kafka's would be.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+/// Past this many unanswered Produce requests, the connection is not read.
+const MAX_PENDING: usize = 4096;
+/// Reads grow from the first size to the second while they keep filling their buffer.
+const READ_BYTES: (usize, usize) = (4 << 10, 256 << 10);
+/// Memory for a large frame is reserved at most this far ahead of the bytes that have arrived.
+const RESERVE_AHEAD_BYTES: usize = 2 << 20;
+/// An output buffer that grew past this is freed once sent.
+const KEPT_OUTPUT_BYTES: usize = 64 << 10;
+
+struct Connection {
+    socket: TcpStream,
+    input: Input,
+    output: BytesMut,
+    pending: VecDeque<PendingProduce>,
+}
+
+struct Input {
+    buffer: BytesMut,
+    read_bytes: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Closed {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Refused(#[from] RequestError),
+}
+
+pub(super) async fn serve(socket: TcpStream, node: Arc<Node>, stop: CancellationToken) {
+    let (Ok(peer), Ok(local), Ok(())) = (
+        socket.peer_addr(),
+        socket.local_addr(),
+        socket.set_nodelay(true),
+    ) else {
+        return;
+    };
+    let broker = node.advertised.clone().unwrap_or_else(|| local.into());
+    let client = Client { node, peer, broker };
+    let input = Input {
+        buffer: BytesMut::new(),
+        read_bytes: READ_BYTES.0,
+    };
+    let mut connection = Connection {
+        socket,
+        input,
+        output: BytesMut::new(),
+        pending: VecDeque::new(),
+    };
+    match connection.run(&client, &stop).await {
+        Ok(()) => {}
+        Err(Closed::Io(error)) => debug!("lost the connection from {peer}: {error}"),
+        Err(Closed::Refused(error)) => {
+            if client.node.refusals.may_log() {
+                warn!("closing the connection from {peer}: {error}");
+            }
+        }
+    }
+    // Whatever ended the connection, the writes before it are owed their answers.
+    if connection.finish_writes().await.is_ok() {
+        let _ = connection.send().await;
+    }
+}
+
+impl Connection {
+    async fn run(&mut self, client: &Client, stop: &CancellationToken) -> Result<(), Closed> {
+        let mut stopped = pin!(stop.cancelled());
+        let mut idle_check = interval_at(Instant::now() + IDLE_TIMEOUT, IDLE_TIMEOUT);
+        let mut active = false;
+        loop {
+            while self.pending.len() < MAX_PENDING
+                && let Some(frame) = self.input.next_frame()?
+            {
+                match api::accept(client, frame)? {
+                    Incoming::Produce(call, request) => {
+                        self.pending.push_back(api::produce(&call, request).await);
+                    }
+                    Incoming::Other(reply) => {
+                        self.finish_writes().await?;
+                        let Some(reply) = self.wait_for(reply, &mut stopped).await? else {
+                            return Ok(());
+                        };
+                        self.push_reply(reply);
+                        if self.output.len() > KEPT_OUTPUT_BYTES {
+                            self.send().await?;
+                        }
+                    }
+                }
+            }
+            self.send().await?;
+
+            let may_read = self.pending.len() < MAX_PENDING;
+            tokio::select! {
+                biased;
+                () = &mut stopped => return Ok(()),
+                () = oldest_stored(&mut self.pending) => self.answer_stored()?,
+                count = self.input.read(&mut self.socket), if may_read => {
+                    if count? == 0 {
+                        return Ok(());
+                    }
+                    active = true;
+                }
+                _ = idle_check.tick() => {
+                    if !std::mem::take(&mut active) {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+    }
+
+    /// A request's reply, unless the client leaves or the broker stops while it waits.
+    async fn wait_for(
+        &mut self,
+        mut reply: api::Reply<'_>,
+        stopped: &mut (impl Future<Output = ()> + Unpin),
+    ) -> Result<Option<BytesMut>, Closed> {
+        if let Some(reply) = (&mut reply).now_or_never() {
+            return Ok(Some(reply?));
+        }
+        self.send().await?;
+        let mut open = true;
+        loop {
+            tokio::select! {
+                biased;
+                reply = &mut reply => return Ok(Some(reply?)),
+                () = &mut *stopped => return Ok(None),
+                // A client that has only closed its sending half still gets a prompt reply.
+                () = tokio::time::sleep(Duration::from_secs(1)), if !open => return Ok(None),
+                count = self.input.read(&mut self.socket), if open && self.input.buffer.len() < READ_BYTES.1 => {
+                    open = count? > 0;
+                }
+            }
+        }
+    }
+
+    fn push_reply(&mut self, reply: BytesMut) {
+        if self.output.is_empty() {
+            self.output = reply
+        } else {
+            self.output.extend_from_slice(&reply)
+        }
+    }
+
+    /// Queues the replies of the oldest Produce requests, as far as they are ready.
+    fn answer_stored(&mut self) -> Result<(), RequestError> {
+        while let Some(stored) = self
+            .pending
+            .pop_front_if(|oldest| oldest.stored().now_or_never().is_some())
+        {
+            stored.answer(&mut self.output)?;
+        }
+        Ok(())
+    }
+
+    async fn finish_writes(&mut self) -> Result<(), RequestError> {
+        while !self.pending.is_empty() {
+            oldest_stored(&mut self.pending).await;
+            self.answer_stored()?;
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self) -> io::Result<()> {
+        if self.output.is_empty() {
+            return Ok(());
+        }
+        let large = self.output.capacity() > KEPT_OUTPUT_BYTES;
+        let sent = timeout(IDLE_TIMEOUT, self.socket.write_all(&self.output)).await;
+        if large {
+            self.output = BytesMut::new()
+        } else {
+            self.output.clear()
+        }
+        sent?
+    }
+}
+
+async fn oldest_stored(pending: &mut VecDeque<PendingProduce>) {
+    match pending.front_mut() {
+        Some(oldest) => oldest.stored().await,
+        None => std::future::pending().await,
+    }
+}
+
+impl Input {
+    fn next_frame(&mut self) -> Result<Option<Bytes>, RequestError> {
+        let max_bytes = api::max_frame_bytes(&self.buffer);
+        Ok(frame::split(&mut self.buffer, max_bytes)?)
+    }
+
+    /// Cancelling it loses nothing.
+    async fn read(&mut self, socket: &mut TcpStream) -> io::Result<usize> {
+        let announced = frame::announced_length(&self.buffer, api::max_frame_bytes(&self.buffer));
+        let frame_bytes = announced
+            .ok()
+            .flatten()
+            .map_or(0, |length| frame::LENGTH_BYTES + length);
+        let missing = frame_bytes.saturating_sub(self.buffer.len());
+        let spare = self.buffer.capacity() - self.buffer.len();
+        if spare < missing.clamp(READ_BYTES.0 / 2, RESERVE_AHEAD_BYTES) {
+            self.buffer
+                .reserve(missing.clamp(self.read_bytes, RESERVE_AHEAD_BYTES));
+        }
+        let count = socket.read_buf(&mut self.buffer).await?;
+        if self.buffer.len() == self.buffer.capacity() {
+            self.read_bytes = (self.read_bytes * 2).min(READ_BYTES.1);
+        }
+        Ok(count)
+    }
+}

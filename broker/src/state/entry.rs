@@ -1,0 +1,142 @@
+//! The changes that the journal records. Variants are stored by position, so new ones go last.
+
+use lake_wire::batch::ProducerStamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Compaction, ConfigChange, Configs, Extent, GroupChange, LakeProgress, NewSchema, PartitionId,
+    SchemaVersion, TopicId,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Entry {
+    /// The batch's bytes follow this entry in the journal.
+    Append(Append),
+    /// An idempotent producer's batch was not stored, so its later ones must not be either.
+    RefuseBatch {
+        partition: PartitionId,
+        batch: ProducerBatch,
+        at: i64,
+    },
+    AllocateProducerId,
+    ExpireProducers {
+        idle_since: i64,
+    },
+    CreateTopic {
+        id: TopicId,
+        name: String,
+        partition_count: i32,
+        configs: Configs,
+        schema: Option<Box<NewSchema>>,
+    },
+    CreatePartitions {
+        topic: TopicId,
+        partition_count: i32,
+    },
+    DeleteTopic {
+        topic: TopicId,
+    },
+    AlterTopic {
+        topic: TopicId,
+        change: ConfigChange,
+    },
+    /// Without a schema, the topic is neither validated nor landed from here on.
+    SetSchema {
+        topic: TopicId,
+        schema: Option<Box<NewSchema>>,
+    },
+    /// Forgets the table's columns and progress, so that it is written again from the log.
+    RestartTable {
+        topic: TopicId,
+        schema: Box<NewSchema>,
+    },
+    /// The lake no longer wants this topic's records.
+    DropTable {
+        topic: TopicId,
+    },
+    AdvanceLogStart {
+        partition: PartitionId,
+        offset: i64,
+    },
+    /// Refused unless `old` still stand side by side in the partition.
+    ReplaceExtents {
+        partition: PartitionId,
+        old: Vec<Extent>,
+        new: Option<Extent>,
+    },
+    Compacted {
+        partition: PartitionId,
+        compaction: Compaction,
+    },
+    LakeProgress {
+        partition: PartitionId,
+        progress: LakeProgress,
+    },
+    Group {
+        id: String,
+        change: GroupChange,
+    },
+    AlterGroup {
+        id: String,
+        change: ConfigChange,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Append {
+    pub(crate) partition: PartitionId,
+    pub(crate) size_bytes: u32,
+    pub(crate) record_count: i32,
+    pub(crate) max_timestamp: i64,
+    pub(crate) producer: Option<ProducerStamp>,
+    /// The schema that the records passed.
+    pub(crate) schema: SchemaVersion,
+    pub(crate) at: i64,
+}
+
+/// What tells one batch of an idempotent producer from its others.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct ProducerBatch {
+    pub(crate) stamp: ProducerStamp,
+    pub(crate) record_count: i32,
+}
+
+/// What an accepted entry gives back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Done,
+    /// Where the batch is, whether it was stored now or before.
+    Stored {
+        base_offset: i64,
+        log_start_offset: i64,
+        at: i64,
+    },
+    ProducerId(i64),
+}
+
+impl Entry {
+    /// How many bytes of record batch follow the entry.
+    pub(crate) fn payload_bytes(&self) -> usize {
+        match self {
+            Self::Append(append) => append.size_bytes as usize,
+            _ => 0,
+        }
+    }
+
+    /// The partition whose waiting readers have something new to see.
+    pub(crate) fn wakes(&self) -> Option<PartitionId> {
+        match self {
+            Self::Append(append) => Some(append.partition),
+            _ => None,
+        }
+    }
+}
+
+impl Append {
+    pub(crate) fn producer_batch(&self) -> Option<ProducerBatch> {
+        self.producer.map(|stamp| ProducerBatch {
+            stamp,
+            record_count: self.record_count,
+        })
+    }
+}

@@ -1,0 +1,264 @@
+//! Topics and their partitions.
+
+use std::fmt;
+use std::sync::Arc;
+
+use lake_schema::SchemaSource;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::producer::{Producers, Sequenced};
+use super::{
+    Append, ConfigChange, Configs, LakeProgress, Log, NewSchema, Outcome, ProducerBatch, Refusal,
+    Table, TopicSettings, change_configs,
+};
+
+const MAX_NAME_BYTES: usize = 249;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Topic {
+    pub(crate) id: TopicId,
+    pub(crate) name: String,
+    pub(crate) partitions: Vec<Partition>,
+    pub(crate) settings: TopicSettings,
+    /// Present once the topic has had a schema.
+    pub(crate) table: Option<Table>,
+    /// Gone for clients, and kept only until the lake has its records.
+    pub(crate) deleted: bool,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Partition {
+    pub(crate) log: Log,
+    pub(crate) producers: Producers,
+    pub(crate) lake: LakeProgress,
+    /// Where the lake stops. Unset while the topic has a schema: then it follows the log.
+    lake_stop: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct TopicId(pub(crate) Uuid);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct PartitionId {
+    pub(crate) topic: TopicId,
+    pub(crate) index: i32,
+}
+
+impl Topic {
+    pub(super) fn new(
+        id: TopicId,
+        name: String,
+        partition_count: i32,
+        configs: Configs,
+        schema: Option<Box<NewSchema>>,
+    ) -> Self {
+        let partitions = (0..partition_count).map(|_| Partition::default()).collect();
+        let table = schema.map(|schema| Table::new(*schema));
+        Self {
+            id,
+            name,
+            partitions,
+            settings: configs.into(),
+            table,
+            deleted: false,
+        }
+    }
+
+    pub(crate) fn partition(&self, index: i32) -> Result<&Partition, Refusal> {
+        self.partitions
+            .get(index as usize)
+            .ok_or(Refusal::UnknownTopic)
+    }
+
+    pub(crate) fn partition_id(&self, index: i32) -> PartitionId {
+        PartitionId {
+            topic: self.id,
+            index,
+        }
+    }
+
+    /// Each partition with its id.
+    pub(crate) fn each_partition(&self) -> impl Iterator<Item = (PartitionId, &Partition)> {
+        (0..)
+            .map(|index| self.partition_id(index))
+            .zip(&self.partitions)
+    }
+
+    /// The schema that new records must fit.
+    pub(crate) fn schema(&self) -> Option<&Arc<SchemaSource>> {
+        self.table
+            .as_ref()
+            .filter(|table| table.in_force())
+            .map(Table::latest)
+    }
+
+    /// The offset up to which the lake is owed this partition's records.
+    pub(crate) fn lake_end(&self, partition: &Partition) -> i64 {
+        match &self.table {
+            Some(table) if table.in_force() => partition.log.high_watermark(),
+            Some(_) => partition.lake_stop.unwrap_or(0),
+            None => 0,
+        }
+    }
+
+    pub(crate) fn lake_lag(&self) -> i64 {
+        let lag = |partition: &Partition| self.lake_end(partition) - partition.lake.next_offset;
+        self.partitions
+            .iter()
+            .map(|partition| lag(partition).max(0))
+            .sum()
+    }
+
+    /// The first offset whose record the lake still needs, if it needs any.
+    pub(crate) fn lake_hold(&self, partition: &Partition) -> Option<i64> {
+        Some(partition.lake.next_offset).filter(|next| *next < self.lake_end(partition))
+    }
+
+    /// The first offset whose bytes must be kept, for clients or for the lake.
+    pub(crate) fn retained_from(&self, partition: &Partition) -> i64 {
+        partition
+            .log
+            .start_offset()
+            .min(self.lake_hold(partition).unwrap_or(i64::MAX))
+    }
+
+    /// Kafka keeps apart names that differ only by `.` and `_`, which its metrics confuse.
+    pub(super) fn collides_with(&self, name: &str) -> bool {
+        let unify = |byte| if byte == b'.' { b'_' } else { byte };
+        self.name.len() == name.len() && self.name.bytes().map(unify).eq(name.bytes().map(unify))
+    }
+
+    pub(super) fn partition_mut(&mut self, index: i32) -> Result<&mut Partition, Refusal> {
+        self.partitions
+            .get_mut(index as usize)
+            .ok_or(Refusal::UnknownTopic)
+    }
+
+    pub(super) fn configure(&mut self, change: ConfigChange) {
+        let mut configs = self.settings.configs().clone();
+        change_configs(&mut configs, change);
+        self.settings = configs.into();
+    }
+
+    pub(super) fn set_schema(&mut self, schema: Option<Box<NewSchema>>) {
+        let holds: Vec<_> = self
+            .partitions
+            .iter()
+            .map(|partition| self.lake_hold(partition))
+            .collect();
+        for (partition, hold) in self.partitions.iter_mut().zip(holds) {
+            if hold.is_none() {
+                // A backfill leaves out what clients could no longer read.
+                partition.lake.skip_to(partition.log.start_offset());
+            }
+            partition.lake_stop = schema.is_none().then(|| partition.log.high_watermark());
+        }
+        match (&mut self.table, schema) {
+            (Some(table), Some(schema)) => table.add(*schema),
+            (Some(table), None) => table.retire(),
+            (None, schema) => self.table = schema.map(|schema| Table::new(*schema)),
+        }
+    }
+
+    pub(super) fn restart_table(&mut self, schema: Box<NewSchema>) {
+        let starts: Vec<_> = self
+            .partitions
+            .iter()
+            .map(|p| self.retained_from(p))
+            .collect();
+        for (partition, start) in self.partitions.iter_mut().zip(starts) {
+            partition.lake = LakeProgress {
+                next_offset: start,
+                ..Default::default()
+            };
+            partition.lake_stop = None;
+        }
+        match &mut self.table {
+            Some(table) => table.restart(*schema),
+            None => self.table = Some(Table::new(*schema)),
+        }
+    }
+
+    pub(super) fn drop_table(&mut self) {
+        self.table = None;
+    }
+
+    pub(super) fn delete(&mut self) {
+        self.deleted = true;
+        for partition in &mut self.partitions {
+            partition.log.advance_start(i64::MAX);
+            partition.producers = Producers::default();
+        }
+    }
+
+    pub(super) fn release(&mut self, index: i32) {
+        let retained_from = self.retained_from(&self.partitions[index as usize]);
+        self.partitions[index as usize].log.release(retained_from);
+    }
+}
+
+impl Partition {
+    pub(super) fn append(&mut self, append: &Append, position: u32) -> Result<Outcome, Refusal> {
+        let base_offset = self.log.high_watermark();
+        if let Some(batch) = append.producer_batch() {
+            if let Sequenced::Repeat { base_offset, at } = self.producers.check(batch)? {
+                return Ok(self.stored(base_offset, at));
+            }
+            self.producers.record(batch, base_offset, append.at);
+        }
+        self.log.append(append, position);
+        Ok(self.stored(base_offset, append.at))
+    }
+
+    /// A batch that was stored before stays a success, whatever is held against it now.
+    pub(super) fn refuse(&mut self, batch: ProducerBatch, at: i64) -> Result<Outcome, Refusal> {
+        match self.producers.check(batch) {
+            Ok(Sequenced::Repeat { base_offset, at }) => return Ok(self.stored(base_offset, at)),
+            Ok(Sequenced::Next) => self.producers.hold_at(batch.stamp, at),
+            Err(_) => {}
+        }
+        Ok(Outcome::Done)
+    }
+
+    fn stored(&self, base_offset: i64, at: i64) -> Outcome {
+        Outcome::Stored {
+            base_offset,
+            log_start_offset: self.log.start_offset(),
+            at,
+        }
+    }
+}
+
+/// Kafka's rule, which also makes every name a safe name for a folder.
+pub(crate) fn check_topic_name(name: &str) -> Result<(), Refusal> {
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    let fault = match name {
+        "" => "it is empty",
+        "." | ".." => "'.' and '..' are not allowed",
+        _ if name.len() > MAX_NAME_BYTES => "it is longer than 249 characters",
+        _ if !name.bytes().all(legal) => "it may hold only ASCII letters, digits, '.', '_' and '-'",
+        _ => return Ok(()),
+    };
+    Err(Refusal::InvalidTopic(format!(
+        "Topic name is invalid: {fault}"
+    )))
+}
+
+impl TopicId {
+    pub(crate) fn random() -> Self {
+        // Kafka's tools take ids as base64 arguments, where a leading `-` would read as a flag.
+        let dashed = |id: &Uuid| id.as_bytes()[0] >> 2 == 62;
+        Self(
+            std::iter::repeat_with(Uuid::new_v4)
+                .find(|id| !dashed(id))
+                .expect("endless"),
+        )
+    }
+}
+
+impl fmt::Display for TopicId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}

@@ -1,0 +1,172 @@
+//! `lake broker`.
+
+use std::ffi::OsString;
+use std::fmt::Write as _;
+use std::io::{self, IsTerminal, Write as _};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use clap::builder::BoolishValueParser;
+use lake_broker::{Broker, Config};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// Run the broker
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Where to listen; `localhost` is loopback on IPv4 and IPv6
+    #[arg(long, env, value_name = "URL", default_value = Config::DEFAULT_LISTENER_URL)]
+    listener_url: String,
+
+    /// Where clients are told to connect [default: the listener's address]
+    #[arg(long, env, value_name = "URL")]
+    advertised_listener_url: Option<String>,
+
+    /// Where the log is kept: a folder, or memory://
+    #[arg(long, env, hide_env_values = true, value_name = "LOCATION", default_value = Config::DEFAULT_STORAGE_ENGINE)]
+    storage_engine: OsString,
+
+    /// Where the schema files are: a folder, or s3://bucket/prefix
+    #[arg(long, env, value_name = "LOCATION", default_value = Config::DEFAULT_SCHEMA_REGISTRY)]
+    schema_registry: OsString,
+
+    /// Where Parquet is written: a folder, or s3://bucket/prefix
+    #[arg(long, env, value_name = "LOCATION", default_value = Config::DEFAULT_DATA_LAKE)]
+    data_lake: OsString,
+
+    /// The format of the lake's tables
+    #[arg(long, env, value_name = "FORMAT", default_value = "parquet", value_parser = ["parquet"])]
+    lake_format: String,
+
+    /// The longest that a record waits for its file; 0 writes a file for each batch
+    #[arg(long, env, value_name = "DURATION", default_value_t = Config::DEFAULT_LAKE_FLUSH_INTERVAL.into())]
+    lake_flush_interval: humantime::Duration,
+
+    /// The partitions of a topic that is created on first use [default: KAFKA_NUM_PARTITIONS, or 1]
+    #[arg(long, env, value_name = "COUNT")]
+    default_partitions: Option<i32>,
+
+    /// The name that Kafka's container image has for --default-partitions
+    #[arg(long, env, hide = true)]
+    kafka_num_partitions: Option<i32>,
+
+    /// Permit a listener beyond loopback, which anyone who reaches it can read and write
+    #[arg(long, env, value_parser = BoolishValueParser::new())]
+    allow_anonymous: bool,
+
+    /// How much goes to the log on standard error: error, warn, info or debug
+    #[arg(long, env, value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  lake broker
+  lake broker --storage-engine memory:// --default-partitions 3
+  AWS_ENDPOINT=http://localhost:9000 AWS_ALLOW_HTTP=true lake broker --data-lake s3://lake/
+
+S3 takes its keys and region from the usual AWS_* variables.";
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<()> {
+        self.start_logging();
+        let mut stops = Stops::listen().context("cannot listen for signals")?;
+        let broker = Broker::start(self.config()).await?;
+        // A broker whose output has gone nowhere can still serve.
+        let _ = io::stdout().write_all(banner(&broker)?.as_bytes());
+
+        tokio::select! {
+            () = stops.next() => {}
+            failure = broker.failed() => return Err(failure.into()),
+        }
+        tracing::info!("flushing the lake and stopping");
+        tokio::select! {
+            stopped = broker.shutdown() => Ok(stopped?),
+            () = stops.next() => bail!("stopped before the lake was flushed; the next start does that"),
+        }
+    }
+
+    fn config(self) -> Config {
+        let mut config = Config::default()
+            .listener_url(self.listener_url)
+            .storage_engine(self.storage_engine)
+            .schema_registry(self.schema_registry)
+            .data_lake(self.data_lake)
+            .lake_flush_interval(Duration::from(self.lake_flush_interval))
+            .allow_anonymous(self.allow_anonymous);
+        if let Some(url) = self.advertised_listener_url {
+            config = config.advertised_listener_url(url);
+        }
+        if let Some(count) = self.default_partitions.or(self.kafka_num_partitions) {
+            config = config.default_partitions(count);
+        }
+        config
+    }
+
+    fn start_logging(&self) {
+        let lines = tracing_subscriber::fmt::layer()
+            .with_writer(io::stderr)
+            .with_ansi(io::stderr().is_terminal())
+            .with_target(false)
+            .log_internal_errors(false);
+        let ours = Targets::new()
+            .with_target("lake", self.log_level)
+            .with_default(self.log_level.min(LevelFilter::WARN));
+        tracing_subscriber::registry()
+            .with(lines.with_filter(ours))
+            .init();
+    }
+}
+
+/// Ctrl-C and SIGTERM.
+struct Stops([Signal; 2]);
+
+impl Stops {
+    fn listen() -> io::Result<Self> {
+        Ok(Self([
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        ]))
+    }
+
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+fn banner(broker: &Broker) -> Result<String, std::fmt::Error> {
+    let (lake, schemas) = (broker.data_lake(), broker.schemas());
+    let mut banner = String::new();
+    writeln!(banner, "listening   tcp://{}", broker.address())?;
+    writeln!(banner, "storage     {}", broker.storage_engine())?;
+    writeln!(banner, "lake        {lake}")?;
+    writeln!(banner, "schemas     {}", broker.schema_registry())?;
+    for (topic, source) in &schemas {
+        writeln!(banner, "              {topic}: {}", source.describe())?;
+    }
+    let example = schemas
+        .iter()
+        .find(|(topic, _)| topic == "orders")
+        .or(schemas.first());
+    match example {
+        Some((topic, _)) => {
+            let glob = format!("{lake}/{topic}/*/*.parquet").replace('\'', "''");
+            writeln!(
+                banner,
+                "query       SELECT * FROM read_parquet('{glob}', union_by_name = true);"
+            )?;
+        }
+        None => writeln!(
+            banner,
+            "              none: a topic is validated and written to the lake once TOPIC.json is there"
+        )?,
+    }
+    Ok(banner)
+}
