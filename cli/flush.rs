@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::connect::BrokerArgs;
+use crate::shared::{connect::BrokerArgs, progress};
 
 /// Wait until everything committed is in the lake
 #[derive(clap::Args)]
@@ -20,6 +20,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
         let client = self.broker.connect().await?;
+        let _spinner = progress::spinner("waiting for the lake");
         Ok(client
             .flush_lake(self.topic.as_deref(), self.timeout)
             .await?)

@@ -1,15 +1,22 @@
 //! The `lake` command: arguments and printing. The rules live in the libraries.
 
 mod broker;
+mod cat;
 mod completions;
-mod connect;
-mod dotenv;
 mod flush;
-mod terminal;
+mod group;
+mod rebuild;
+mod retail;
+mod schema;
+mod shared;
+mod status;
+mod topic;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use shared::{dotenv, terminal};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -34,7 +41,14 @@ Settings can also come from a .env file in the working directory.";
 #[derive(Subcommand)]
 enum Command {
     Broker(broker::Args),
+    Cat(cat::Args),
+    Topic(topic::Args),
+    Group(group::Args),
+    Schema(schema::Args),
+    Status(status::Args),
     Flush(flush::Args),
+    Rebuild(rebuild::Args),
+    Retail(retail::Args),
     Completions(completions::Args),
 }
 
@@ -42,7 +56,14 @@ impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Broker(args) => args.run().await,
+            Self::Cat(args) => args.run().await,
+            Self::Topic(args) => args.run().await,
+            Self::Group(args) => args.run().await,
+            Self::Schema(args) => args.run().await,
+            Self::Status(args) => args.run().await,
             Self::Flush(args) => args.run().await,
+            Self::Rebuild(args) => args.run().await,
+            Self::Retail(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }

@@ -49,6 +49,12 @@ pub enum Error {
     /// The topic has fewer partitions.
     #[error("topic {:?} has no partition {}", .0.topic, .0.partition)]
     UnknownPartition(TopicPartition),
+    /// The group does not exist.
+    #[error("there is no group {0:?}")]
+    UnknownGroup(String),
+    /// The group cannot be changed from outside while it has members.
+    #[error("group {0:?} has members: stop them first")]
+    GroupInUse(String),
     /// The broker is not lake, so it has no lake to ask about.
     #[error("the broker at {0} is not lake, and only lake can do this")]
     NotLake(String),
@@ -67,6 +73,23 @@ impl Error {
                 code.is_retriable() && *code != ResponseError::CorruptMessage
             }
             _ => false,
+        }
+    }
+
+    /// Whether a consumer's group has moved on to another generation, or is about to.
+    pub fn is_rebalance(&self) -> bool {
+        use ResponseError::{IllegalGeneration, RebalanceInProgress, UnknownMemberId};
+        matches!(
+            self.code(),
+            Some(IllegalGeneration | RebalanceInProgress | UnknownMemberId)
+        )
+    }
+
+    /// This error, naming `topic` if it says that there is no such topic.
+    pub(crate) fn about_topic(self, topic: &str) -> Self {
+        match self.code() {
+            Some(ResponseError::UnknownTopicOrPartition) => Self::UnknownTopic(topic.to_owned()),
+            _ => self,
         }
     }
 

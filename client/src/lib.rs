@@ -18,18 +18,28 @@
 //! # }
 //! ```
 
+mod admin;
 mod cluster;
 mod consumer;
 mod control;
 mod error;
+mod group;
+#[cfg(feature = "json")]
+pub mod json;
 mod producer;
 mod protocol;
 mod record;
+#[cfg(feature = "retail")]
+pub mod retail;
 
-pub use cluster::{Client, ClientConfig, Isolation, Offsets, PartitionInfo, Position, TopicInfo};
-pub use consumer::{Reader, ReaderConfig};
+pub use admin::{GroupInfo, GroupOffset, Member, NewTopic, TopicConfig};
+pub use cluster::{
+    Client, ClientConfig, ClusterInfo, Isolation, Offsets, PartitionInfo, Position, TopicInfo,
+};
+pub use consumer::{Origin, Reader, ReaderConfig, Scan, Selection};
 pub use control::Rebuilding;
 pub use error::{Error, Result};
+pub use group::{Consumer, ConsumerConfig, Event};
 pub use kafka_protocol::ResponseError as ErrorCode;
 pub use lake_wire::batch::{Compression, Header};
 pub use producer::{Producer, ProducerConfig, Report, Undelivered};

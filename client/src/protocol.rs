@@ -21,7 +21,9 @@ pub(crate) fn versions(api_key: i16) -> RangeInclusive<i16> {
         Ok(ApiKey::JoinGroup) => 2..=7,
         Ok(ApiKey::Heartbeat | ApiKey::InitProducerId) => 0..=4,
         Ok(ApiKey::LeaveGroup | ApiKey::DeleteGroups) => 0..=2,
-        Ok(ApiKey::SyncGroup | ApiKey::DescribeGroups | ApiKey::ListGroups) => 0..=5,
+        // Version 5 must repeat the protocol of the join, which tells this client nothing.
+        Ok(ApiKey::SyncGroup) => 0..=4,
+        Ok(ApiKey::DescribeGroups | ApiKey::ListGroups) => 0..=5,
         Ok(ApiKey::CreateTopics) => 4..=7,
         Ok(ApiKey::DeleteTopics) => 1..=5,
         Ok(ApiKey::DescribeConfigs) => 1..=4,

@@ -13,6 +13,15 @@ use crate::error::{check, only};
 use crate::protocol::text;
 use crate::{Error, Result, TopicPartition};
 
+/// A cluster, as it describes itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct ClusterInfo {
+    /// The cluster's id.
+    pub cluster_id: Option<String>,
+    /// The address of each live broker, by its id.
+    pub brokers: BTreeMap<i32, String>,
+}
+
 /// A topic, as the cluster describes it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct TopicInfo {
@@ -43,26 +52,54 @@ impl TopicInfo {
         let name = |info: &PartitionInfo| TopicPartition::new(&*self.name, info.partition);
         self.partitions.iter().map(name).collect()
     }
+
+    /// The partitions with these numbers, or all of them if none is given.
+    pub fn select(&self, numbers: &[i32]) -> Result<Vec<TopicPartition>> {
+        let mut partitions = self.topic_partitions();
+        if let Some(number) = numbers
+            .iter()
+            .find(|it| !(0..partitions.len() as i32).contains(it))
+        {
+            return Err(Error::UnknownPartition(TopicPartition::new(
+                &*self.name,
+                *number,
+            )));
+        }
+        partitions.retain(|source| numbers.is_empty() || numbers.contains(&source.partition));
+        Ok(partitions)
+    }
 }
 
 /// What the cluster last said of itself.
 #[derive(Debug, Default)]
 pub(super) struct Layout {
-    brokers: BTreeMap<i32, String>,
+    cluster: ClusterInfo,
     leaders: HashMap<TopicPartition, i32>,
 }
 
 impl Layout {
     pub(super) fn broker_addresses(&self) -> Vec<String> {
-        self.brokers.values().cloned().collect()
+        self.cluster.brokers.values().cloned().collect()
     }
 
     fn leader(&self, source: &TopicPartition) -> Option<String> {
-        self.brokers.get(self.leaders.get(source)?).cloned()
+        self.cluster.brokers.get(self.leaders.get(source)?).cloned()
     }
 }
 
 impl Client {
+    /// The cluster's id and brokers.
+    pub async fn cluster(&self) -> Result<ClusterInfo> {
+        self.retry(|| self.describe_cluster()).await
+    }
+
+    /// Asks once about the cluster.
+    pub(crate) async fn describe_cluster(&self) -> Result<ClusterInfo> {
+        self.metadata(&MetadataRequest::default().with_topics(Some(Vec::new())))
+            .await?;
+        Ok(self.shared.layout.lock().cluster.clone())
+    }
+
     /// Every topic, by name.
     pub async fn topics(&self) -> Result<Vec<TopicInfo>> {
         let request = MetadataRequest::default().with_topics(None);
@@ -85,10 +122,7 @@ impl Client {
         let request = request_for(name).with_allow_auto_topic_creation(true);
         // Kafka answers "unknown" both while it creates the topic and when it never will.
         let found = self.retry(|| async { only(self.metadata(&request).await?)? });
-        found.await.map_err(|error| match error.code() {
-            Some(ResponseError::UnknownTopicOrPartition) => Error::UnknownTopic(name.to_owned()),
-            _ => error,
-        })
+        found.await.map_err(|error| error.about_topic(name))
     }
 
     /// Asks once about a topic.
@@ -129,7 +163,8 @@ impl Client {
         let topics: Vec<_> = response.topics.iter().map(topic_info).collect();
         let mut layout = self.shared.layout.lock();
         let brokers = response.brokers.iter();
-        layout.brokers = brokers
+        layout.cluster.cluster_id = response.cluster_id.as_deref().map(str::to_owned);
+        layout.cluster.brokers = brokers
             .map(|broker| (*broker.node_id, address::join(&broker.host, broker.port)))
             .collect();
         for topic in topics.iter().flatten() {

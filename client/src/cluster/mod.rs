@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 pub(crate) use backoff::Backoff;
 pub(crate) use connection::Connection;
-pub use metadata::{PartitionInfo, TopicInfo};
+pub use metadata::{ClusterInfo, PartitionInfo, TopicInfo};
 pub use offsets::{Isolation, Offsets, Position};
 
 use crate::Result;

@@ -1,6 +1,6 @@
 //! Finds offsets: a partition's first, its end, and the first at or after a time.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::{BrokerId, ListOffsetsRequest};
@@ -63,6 +63,39 @@ impl Client {
                 Ok(offsets)
             }
         }
+    }
+
+    /// The offsets that each of `partitions` holds: from its first, up to its end.
+    pub async fn offset_ranges(
+        &self,
+        partitions: &[TopicPartition],
+    ) -> Result<BTreeMap<TopicPartition, Range<i64>>> {
+        let starts = self
+            .offsets(partitions, Position::Start, Isolation::ReadUncommitted)
+            .await?;
+        let ends = self
+            .offsets(partitions, Position::End, Isolation::ReadUncommitted)
+            .await?;
+        let ranges = starts.into_iter().zip(ends.into_values());
+        Ok(ranges
+            .map(|((source, start), end)| (source, start..end.max(start)))
+            .collect())
+    }
+
+    /// The offset nearest to `position` that a reader of each of `partitions` can start from.
+    pub async fn nearest_offsets(
+        &self,
+        partitions: &[TopicPartition],
+        position: Position,
+    ) -> Result<Offsets> {
+        let mut offsets = self
+            .offsets(partitions, position, Isolation::ReadCommitted)
+            .await?;
+        let ranges = self.offset_ranges(partitions).await?;
+        for (offset, range) in offsets.values_mut().zip(ranges.values()) {
+            *offset = (*offset).clamp(range.start, range.end);
+        }
+        Ok(offsets)
     }
 
     async fn list(

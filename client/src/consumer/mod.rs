@@ -1,7 +1,9 @@
-//! Reading: alone with a [`Reader`], or as a member of a group.
+//! Reading partitions.
 
 mod chunk;
 mod fetch;
 mod reader;
+mod scan;
 
 pub use reader::{Reader, ReaderConfig};
+pub use scan::{Origin, Scan, Selection};

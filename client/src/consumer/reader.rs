@@ -115,6 +115,11 @@ impl Reader {
         self.cursors.remove(source);
     }
 
+    /// Whether no partition is being read.
+    pub(super) fn is_idle(&self) -> bool {
+        self.cursors.is_empty()
+    }
+
     /// The offset after what has been polled from a partition, if it is being read.
     pub fn position(&self, source: &TopicPartition) -> Option<i64> {
         self.cursors.get(source).map(|cursor| cursor.position)

@@ -13,6 +13,7 @@ pub struct BrokerArgs {
 
 impl BrokerArgs {
     pub async fn connect(&self) -> lake_client::Result<Client> {
+        super::terminal::show_warnings();
         let advertised = std::env::var("ADVERTISED_LISTENER_URL").ok();
         let mut given = [&self.broker, &advertised].into_iter().flatten();
         let address = given.find(|address| !address.is_empty());

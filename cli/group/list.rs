@@ -1,0 +1,58 @@
+//! `lake group list`.
+
+use lake_client::Error;
+use serde::Serialize;
+
+use crate::shared::{connect::BrokerArgs, listing::ListingArgs, terminal::note};
+
+/// List the consumer groups and their lag
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  lake group list\n  lake group list --json | jq '.[] | select(.lag > 0)'"
+)]
+pub struct Args {
+    #[command(flatten)]
+    listing: ListingArgs,
+}
+
+#[derive(Serialize)]
+struct Row {
+    name: String,
+    state: String,
+    members: usize,
+    lag: i64,
+}
+
+impl Args {
+    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+        let client = broker.connect().await?;
+        let mut rows = Vec::new();
+        for name in client.groups().await? {
+            let group = match client.group(&name).await {
+                // Deleted since, or of a kind that has no offsets, such as a share group.
+                Err(Error::UnknownGroup(_)) => continue,
+                group => group?,
+            };
+            rows.push(Row {
+                name,
+                lag: group.lag(),
+                state: group.state,
+                members: group.members.len(),
+            });
+        }
+        self.listing.print(&rows, |page| {
+            if rows.is_empty() {
+                note("there are no groups");
+            }
+            let cells = rows.iter().map(|row| {
+                [
+                    row.name.clone(),
+                    row.state.clone(),
+                    row.members.to_string(),
+                    row.lag.to_string(),
+                ]
+            });
+            page.table(["GROUP", "STATE", "MEMBERS", "LAG"], cells);
+        })
+    }
+}

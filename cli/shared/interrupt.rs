@@ -1,0 +1,71 @@
+//! Ctrl-C and SIGTERM, for commands that have something to finish.
+
+use std::io;
+
+use tokio::sync::watch;
+
+/// The exit status by which shells know an interrupted command.
+const INTERRUPTED: i32 = 130;
+
+/// The first signal asks the command to wind up. A second ends the process at once.
+pub struct Interrupt(watch::Receiver<bool>);
+
+impl Interrupt {
+    /// Takes over the signals from now on.
+    pub fn watch() -> io::Result<Self> {
+        let mut signals = Signals::new()?;
+        let (sender, receiver) = watch::channel(false);
+        tokio::spawn(async move {
+            signals.next().await;
+            sender.send_replace(true);
+            signals.next().await;
+            std::process::exit(INTERRUPTED);
+        });
+        Ok(Self(receiver))
+    }
+
+    /// The result of `work`, or `None` if a signal comes first or has come already.
+    pub async fn or<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            _ = self.0.wait_for(|interrupted| *interrupted) => None,
+            result = work => Some(result),
+        }
+    }
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        ]))
+    }
+
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}
