@@ -26,6 +26,8 @@ mod folder;
 mod json;
 mod rows;
 mod source;
+#[cfg(test)]
+mod testing;
 mod topic;
 
 pub use columns::{ColumnConflict, Columns};

@@ -220,3 +220,6 @@ impl fmt::Display for Columns {
             .try_for_each(|(name, kind)| writeln!(f, "{name:width$}  {kind}"))
     }
 }
+
+#[cfg(test)]
+mod tests;

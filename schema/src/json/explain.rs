@@ -43,6 +43,10 @@ fn describe(error: &ValidationError<'_>) -> Violation {
         {
             fault.violation(text)
         }
+        (Kind::BacktrackLimitExceeded { .. }, _) => Violation::new(
+            "pattern",
+            "a pattern with look-around or back-references takes too many steps on it",
+        ),
         (_, Value::Array(_)) => Violation::new(rule, error.masked_with("the array")),
         (_, Value::Object(_)) => Violation::new(rule, error.masked_with("the object")),
         _ => Violation::new(rule, error),

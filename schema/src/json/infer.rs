@@ -185,3 +185,57 @@ impl Seen {
         schema
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{land, listing, topic};
+
+    /// The columns of the draft, once every sample has landed in them.
+    fn columns(samples: &[&str]) -> String {
+        let mut inference = Inference::default();
+        samples
+            .iter()
+            .for_each(|sample| inference.add(sample.as_bytes()).unwrap());
+        let schema = topic(&[("t.json", &inference.schema().to_string())]);
+        samples
+            .iter()
+            .for_each(|sample| drop(land(&schema, sample)));
+        listing(schema.columns())
+    }
+
+    #[test]
+    fn types_cover_every_sample() {
+        let samples = [
+            r#"{"n": 1, "x": 1, "to": null, "tags": [], "day": "2026-01-31", "mixed": 1}"#,
+            r#"{"n": 2, "x": 2.0, "to": {"zip": "1"}, "tags": ["a", null], "mixed": "a"}"#,
+        ];
+        assert_eq!(
+            columns(&samples),
+            "n: int64, x: double, to: struct<zip: string>, tags: list<string>, day: date, mixed: json"
+        );
+    }
+
+    #[test]
+    fn format_needs_every_sample_to_fit_it() {
+        let utc = r#""2026-01-31T09:30:00Z""#;
+        assert_eq!(columns(&[utc, "null"]), "value: timestamp");
+        assert_eq!(columns(&[utc, r#""2026-01-31T09:30:00""#]), "value: string");
+    }
+
+    #[test]
+    fn awkward_samples_still_give_a_schema_that_loads() {
+        assert_eq!(
+            columns(&[r#"{"key": "a", "value": 1}"#]),
+            "key: string, value: int64"
+        );
+        assert_eq!(
+            columns(&[r#"{"_kafka": 1, "n": 18446744073709551616}"#]),
+            "n: json"
+        );
+        let deep = format!("{}1{}", r#"{"a":"#.repeat(64), "}".repeat(64));
+        assert!(columns(&[&deep]).contains("<a: json>"));
+        let wide: Value = (0..11_000).map(|n| (n.to_string(), n)).collect();
+        assert!(columns(&[&wide.to_string()]).ends_with(", 3999: int64"));
+    }
+}

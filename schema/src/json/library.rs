@@ -8,9 +8,10 @@ use std::sync::{Arc, Mutex};
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, ReferencingError, Registry, Retrieve, Uri, ValidationError};
 use percent_encoding::percent_decode_str;
+use referencing::Resolved;
 use serde_json::Value;
 
-use super::text::{self, Json, Node};
+use super::text::{self, Json, Name, Node};
 use crate::source::{JsonSource, PartSource};
 use crate::{SchemaError, SchemaSource};
 
@@ -74,6 +75,20 @@ impl Library {
         })
     }
 
+    fn with_id(&self, id: &str) -> Result<Option<Arc<File>>, SchemaError> {
+        let mut files = self
+            .0
+            .values()
+            .flatten()
+            .filter(|file| file.id() == Some(id));
+        match (files.next(), files.next()) {
+            (Some(first), Some(second)) => {
+                Err(second.blame("/$id", format_args!("{} has this $id too", first.path)))
+            }
+            (file, _) => Ok(file.cloned()),
+        }
+    }
+
     fn link(&self, path: &str) -> Result<Linked, SchemaError> {
         let missing = || Err(SchemaError::new(path, None, "the file is missing"));
         let root = self.0.get(path).cloned().unwrap_or_else(missing)?;
@@ -81,7 +96,7 @@ impl Library {
             library: self.clone(),
             found: Mutex::new(vec![root.clone()]),
         });
-        let draft = root.draft(Draft::default());
+        let draft = root.draft(Draft::default())?;
         let registry = Registry::new()
             .retriever(finder.clone() as Arc<dyn Retrieve>)
             .draft(draft)
@@ -89,7 +104,7 @@ impl Library {
             .and_then(|registry| registry.prepare());
         let files = finder.found.lock().expect("no holder panics").clone();
         for file in &files {
-            file.check(file.draft(draft))?;
+            file.check(file.draft(draft)?)?;
         }
         let registry = registry.map_err(|error| blame_reference(&files, &error))?;
         Ok(Linked { registry, files })
@@ -100,7 +115,7 @@ impl File {
     fn read(path: &str, bytes: &[u8]) -> Result<Self, SchemaError> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         text::parse(bytes, |_| ()).map_err(|error| {
-            let reason = format_args!("not valid JSON: {}", error.reason.trim_end_matches(','));
+            let reason = format_args!("not valid JSON: {}", error.reason);
             SchemaError::new(path, Some(line_at(bytes, error.offset)), reason)
         })?;
         let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
@@ -113,11 +128,16 @@ impl File {
         })
     }
 
-    /// The draft that the file declares, if it is a known one.
-    fn draft(&self, inherited: Draft) -> Draft {
+    /// The draft that the file declares, or else `inherited`.
+    fn draft(&self, inherited: Draft) -> Result<Draft, SchemaError> {
         match inherited.detect(&self.schema) {
-            Draft::Unknown => inherited,
-            draft => draft,
+            Draft::Unknown => {
+                let declared = &self.schema["$schema"];
+                let reason =
+                    format_args!("{declared} is none of the drafts 4, 6, 7, 2019-09 and 2020-12");
+                Err(self.blame("/$schema", reason))
+            }
+            draft => Ok(draft),
         }
     }
 
@@ -176,16 +196,12 @@ impl Retrieve for Finder {
                 .ok()?;
             files.get(&format!("{folder}{rest}"))
         };
-        let with_id = || {
-            let has_id = |file: &Arc<File>| file.id() == Some(uri.as_str());
-            files.values().find(|file| file.as_ref().is_ok_and(has_id))
-        };
         // Under an `$id`, a relative reference still means the file beside the one that makes it.
         let beside = |file: &Arc<File>| at(folder_of(file.id()?), folder_of(&file.path));
-        let file = at(FOLDER_URI, "")
-            .or_else(with_id)
-            .or_else(|| found.iter().find_map(beside));
-        let file = file.ok_or("no such file")?.clone()?;
+        let file = match at(FOLDER_URI, "").or_else(|| found.iter().find_map(beside)) {
+            Some(file) => file.clone()?,
+            None => self.library.with_id(uri.as_str())?.ok_or("no such file")?,
+        };
         found.push(file.clone());
         Ok(file.schema.clone())
     }
@@ -201,8 +217,19 @@ impl Linked {
             .link(&source.file)
     }
 
-    pub fn uri(&self) -> String {
-        uri_of(&self.files[0].path)
+    /// The schema at `pointer` in the schema file.
+    pub fn lookup(&self, pointer: &str) -> Result<Resolved<'_>, SchemaError> {
+        let file = jsonschema::uri::from_str(&uri_of(&self.files[0].path));
+        file.and_then(|file| {
+            self.registry
+                .resolver(file)
+                .lookup(&jsonschema::uri::pointer_reference(pointer))
+        })
+        .map_err(|error| self.blame_reference(&error))
+    }
+
+    pub fn blame_reference(&self, error: &ReferencingError) -> SchemaError {
+        blame_reference(&self.files, error)
     }
 
     /// Finds the file and the line of an error from compiling the schema.
@@ -210,13 +237,10 @@ impl Linked {
         if let ValidationErrorKind::Referencing(error) = error.kind() {
             return blame_reference(&self.files, error);
         }
-        let pointer = error.instance_path().as_str();
-        let holds = |file: &&Arc<File>| file.schema.pointer(pointer).is_some();
-        self.files
-            .iter()
-            .find(holds)
-            .unwrap_or(&self.files[0])
-            .blame(pointer, error)
+        // What the meta-schema lets through is a string that does not parse, such as a pattern.
+        let culprit = error.instance().as_str();
+        let is_culprit = |name: &str, text: &str| culprit == Some(name) || culprit == Some(text);
+        self.blame_member(is_culprit, format!("invalid schema: {error}"))
     }
 
     /// An error at the first member that `matches`, given its name and its value if a string.
@@ -298,10 +322,7 @@ fn offset_of(node: Node<'_>, pointer: &str) -> Option<usize> {
     let segment = referencing::unescape_segment(segment);
     let child = match node.read() {
         Json::Array(mut elements) => segment.parse().ok().and_then(|index| elements.nth(index)),
-        Json::Object(mut members) => members
-            .find(|(name, _)| name.text == segment)
-            .map(|found| found.1),
-        _ => None,
+        _ => node.member(Name::new(&segment)),
     };
     child
         .and_then(|child| offset_of(child, rest))

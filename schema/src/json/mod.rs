@@ -5,11 +5,15 @@ mod extra;
 mod infer;
 mod layout;
 mod library;
+mod limits;
 mod shape;
 mod temporal;
 mod text;
 
+use std::thread;
+
 use jsonschema::PatternOptions;
+use jsonschema_graph::SchemaGraph;
 
 pub(crate) use self::extra::Extra;
 pub use self::infer::Inference;
@@ -24,7 +28,11 @@ use crate::{Part, SchemaError, Violation};
 
 /// A pattern with look-around or back-references gives up on a string after this many steps back.
 /// Any other pattern runs in linear time.
-const MAX_BACKTRACKS: usize = 10_000;
+const MAX_BACKTRACKS: usize = 1_000;
+
+/// Compiling takes tens of kilobytes of stack for each nested subschema, more than the caller's
+/// thread may have. Only the part that is used takes memory.
+const COMPILER_STACK_BYTES: usize = 64 << 20;
 
 /// The compiled schema of a key or of a value.
 pub(crate) struct JsonSchema {
@@ -36,15 +44,34 @@ pub(crate) struct JsonSchema {
 
 impl JsonSchema {
     pub fn compile(source: &JsonSource, part: Part) -> Result<Self, SchemaError> {
+        let no_thread = |error| {
+            let reason = format!("cannot start a thread to compile it: {error}");
+            SchemaError::new(&source.file, None, reason)
+        };
+        thread::scope(|scope| {
+            let compiler = thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
+            let compiling =
+                compiler.spawn_scoped(scope, || Self::compile_on_this_stack(source, part));
+            compiling
+                .map_err(no_thread)?
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    fn compile_on_this_stack(source: &JsonSource, part: Part) -> Result<Self, SchemaError> {
         let linked = Linked::from_source(source)?;
+        let beyond_limit = |reason| SchemaError::new(&source.file, None, reason);
+        let graph = SchemaGraph::build(linked.lookup(&source.pointer)?);
+        limits::check(&graph.map_err(|error| linked.blame_reference(&error))?)
+            .map_err(beyond_limit)?;
         let validator = jsonschema::options_for::<Text>()
             .offline()
             .with_registry(&linked.registry)
             .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
             .build_at(&uri_of(&source.file), &source.pointer)
             .map_err(|error| linked.blame(&error))?;
-        let shape = layout::shape_of(&linked, &source.pointer)
-            .map_err(|reason| SchemaError::new(&source.file, None, reason))?;
+        let shape = layout::shape_of(linked.lookup(&source.pointer)?).map_err(beyond_limit)?;
         if let (Part::Value, Shape::Struct(fields)) = (part, &shape)
             && let Some(name) = fields.names().find(|name| is_reserved(name))
         {
@@ -113,3 +140,6 @@ impl JsonSchema {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

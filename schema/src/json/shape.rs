@@ -3,7 +3,7 @@
 use jsonschema::json::JsonNumber;
 
 use super::temporal;
-use super::text::{Json, Members, Name, Node, fingerprint};
+use super::text::{Json, Members, Name, Node};
 use crate::Violation;
 use crate::columns::{Column, ColumnType, positions};
 use crate::rows::Sink;
@@ -121,7 +121,7 @@ impl Fields {
             .collect();
         let mut by_fingerprint: Vec<_> = fields
             .iter()
-            .map(|field| (fingerprint(&field.name), field.position))
+            .map(|field| (Name::new(&field.name).fingerprint, field.position))
             .collect();
         by_fingerprint.sort_unstable();
         let cells = fields.iter().map(|field| field.shape.cells()).sum();

@@ -221,3 +221,9 @@ impl Binding {
         })
     }
 }
+
+#[cfg(test)]
+mod proptests;
+
+#[cfg(test)]
+mod tests;

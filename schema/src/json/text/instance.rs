@@ -8,7 +8,7 @@ use jsonschema::json::{self as traits, JsonNumber, NodeIdentity, cmp};
 use jsonschema_value::LazyInstance;
 use serde_json::Value;
 
-use super::{Elements, Json, Members, Name, Node, Number, Tag, fingerprint, with_string};
+use super::{Elements, Json, Members, Name, Node, Number, Tag, with_string, write_name};
 
 /// To explain a failed `anyOf`, the validator builds every error of every branch: half a million
 /// for one large array. After this many, containers look empty to it. The verdict is known by then.
@@ -25,13 +25,12 @@ impl traits::Json for Text {
     type PreparedKey = (u32, String);
     type StringBuffer = ();
 
-    // A lookup may walk the whole object, so one pass over its members is never worse.
-    const KEYS_PER_LOOKUP: usize = 1 << 16;
-    const MEMBERS_PER_PROPERTY: usize = 1 << 16;
+    // Lookups are cheap, above all in the order of the members.
+    const MEMBERS_PER_PROPERTY: usize = 0;
     const ACYCLIC: bool = true;
 
     fn prepare_key(name: &str) -> Self::PreparedKey {
-        (fingerprint(name), name.to_owned())
+        (Name::new(name).fingerprint, name.to_owned())
     }
 
     fn with_string_node<T>((): &mut (), text: &str, read: impl FnOnce(Node<'_>) -> T) -> T {
@@ -44,31 +43,25 @@ impl<'a> traits::Node<'a, Text> for Node<'a> {
     type Array = Elements<'a>;
     type Number = Number<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn as_object(&self) -> Option<Object<'a>> {
-        let Json::Object(all) = self.read() else {
-            return None;
-        };
-        Some(Object {
-            all,
-            after_last_found: Cell::new(all),
+        (self.token().tag == Tag::Object).then(|| Object {
+            node: *self,
+            unasked: Cell::new(Members(self.contents())),
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn as_array(&self) -> Option<Elements<'a>> {
-        let Json::Array(elements) = self.read() else {
-            return None;
-        };
-        Some(elements)
+        (self.token().tag == Tag::Array).then(|| self.contents())
     }
 
-    #[inline]
+    #[inline(always)]
     fn as_string(&self) -> Option<Cow<'a, str>> {
         self.is_string().then(|| Cow::Borrowed(self.text()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn as_number(&self) -> Option<Number<'a>> {
         let Json::Number(number) = self.read() else {
             return None;
@@ -76,7 +69,7 @@ impl<'a> traits::Node<'a, Text> for Node<'a> {
         Some(number)
     }
 
-    #[inline]
+    #[inline(always)]
     fn as_boolean(&self) -> Option<bool> {
         let Json::Boolean(value) = self.read() else {
             return None;
@@ -84,26 +77,31 @@ impl<'a> traits::Node<'a, Text> for Node<'a> {
         Some(value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_null(&self) -> bool {
         self.token().tag == Tag::Null
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_number(&self) -> bool {
         self.json_type() == JsonType::Number
     }
 
-    #[inline]
+    #[inline(always)]
     fn json_type(&self) -> JsonType {
         match self.token().tag {
             Tag::Null => JsonType::Null,
             Tag::False | Tag::True => JsonType::Boolean,
-            Tag::Integer | Tag::Decimal => JsonType::Number,
+            Tag::Integer | Tag::Fraction | Tag::Decimal => JsonType::Number,
             Tag::String | Tag::Unescaped => JsonType::String,
             Tag::Array => JsonType::Array,
             Tag::Object => JsonType::Object,
         }
+    }
+
+    #[inline(always)]
+    fn is_string(&self) -> bool {
+        matches!(self.token().tag, Tag::String | Tag::Unescaped)
     }
 
     fn equals_value(&self, expected: &Value) -> bool {
@@ -162,7 +160,7 @@ impl<'a> traits::Node<'a, Text> for Node<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn identity(&self) -> Option<NodeIdentity> {
         Some(NodeIdentity::new(std::ptr::from_ref(self.token()).addr()))
     }
@@ -182,12 +180,50 @@ impl<'a> traits::Array<'a, Text> for Elements<'a> {
             errors: &self.document.errors,
         }
     }
+
+    // The default hashes so loosely that a record can make it compare every pair.
+    fn is_unique(&self) -> bool {
+        let mut text = Vec::new();
+        let write = |element| {
+            let start = text.len();
+            write_canonical(element, &mut text);
+            start..text.len()
+        };
+        let mut spans: Vec<_> = self.map(write).collect();
+        spans.sort_unstable_by_key(|span| &text[span.clone()]);
+        spans
+            .windows(2)
+            .all(|pair| text[pair[0].clone()] != text[pair[1].clone()])
+    }
 }
 
+/// Appends a text that is the same for equal values, and only for them.
+fn write_canonical(node: Node<'_>, out: &mut Vec<u8>) {
+    match node.read() {
+        Json::Number(number) => out.extend_from_slice(number.to_number().to_string().as_bytes()),
+        Json::Array(elements) => {
+            out.push(b'[');
+            elements.for_each(|element| write_canonical(element, out));
+        }
+        Json::Object(members) => {
+            out.push(b'{');
+            let mut members: Vec<_> = members.collect();
+            members.sort_unstable_by_key(|(name, _)| name.text);
+            for (name, value) in members {
+                write_name(name.text, out);
+                write_canonical(value, out);
+            }
+        }
+        _ => node.write(out),
+    }
+    out.push(b';');
+}
+
+/// An object, as the validator reads it.
 pub struct Object<'a> {
-    all: Members<'a>,
-    /// Schemas tend to name properties in the order that records have them.
-    after_last_found: Cell<Members<'a>>,
+    node: Node<'a>,
+    /// Schemas tend to name properties in the order that records have them: the next is tried first.
+    unasked: Cell<Members<'a>>,
 }
 
 impl<'a> traits::Object<'a, Text> for Object<'a> {
@@ -196,34 +232,33 @@ impl<'a> traits::Object<'a, Text> for Object<'a> {
     type MembersIter = UntilExplained<'a, Members<'a>>;
 
     fn len(&self) -> usize {
-        self.all.len()
+        self.node.contents().left
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, (fingerprint, text): &(u32, String)) -> Option<Node<'a>> {
-        let find = |mut members: Members<'a>| {
-            while let Some((name, value)) = members.next_nodes() {
-                if name.token().detail == *fingerprint && name.text() == text {
-                    self.after_last_found.set(members);
-                    return Some(value);
-                }
-            }
-            None
+        if self.node.document.errors.get() > MAX_ERRORS {
+            return None;
+        }
+        let name = Name {
+            text,
+            fingerprint: *fingerprint,
         };
-        let later = self.after_last_found.get();
-        find(later).or_else(|| {
-            find(Members(Elements {
-                left: self.len() - later.len(),
-                ..self.all.0
-            }))
-        })
+        let mut unasked = self.unasked.get();
+        match unasked.next_nodes() {
+            Some((next, value)) if next.is(name) => {
+                self.unasked.set(unasked);
+                Some(value)
+            }
+            _ => self.node.member(name),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn members(&self) -> Self::MembersIter {
         UntilExplained {
-            items: self.all,
-            errors: &self.all.0.document.errors,
+            items: Members(self.node.contents()),
+            errors: &self.node.document.errors,
         }
     }
 }
@@ -237,7 +272,7 @@ pub struct UntilExplained<'a, I> {
 impl<I: Iterator> Iterator for UntilExplained<'_, I> {
     type Item = I::Item;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<I::Item> {
         if self.errors.get() > MAX_ERRORS {
             None

@@ -11,8 +11,8 @@ use std::cell::{Cell, RefCell};
 
 pub use self::instance::Text;
 pub use self::number::Number;
-pub use self::parse::SyntaxError;
 use self::parse::Tape;
+pub use self::parse::{MAX_DEPTH, SyntaxError};
 
 /// Parses `bytes`, and calls `read` with the root. `read` must not parse another text.
 pub fn parse<T>(bytes: &[u8], read: impl FnOnce(Node<'_>) -> T) -> Result<T, SyntaxError> {
@@ -46,7 +46,13 @@ fn utf8(bytes: &[u8]) -> Result<&str, SyntaxError> {
     str::from_utf8(bytes).map_err(|error| SyntaxError::new(error.valid_up_to(), "invalid UTF-8"))
 }
 
+/// An object with more members than this has an index.
+const MAX_UNINDEXED_MEMBERS: usize = 16;
+
 /// A value, or a member's name. A container's contents follow it, each name before its value.
+///
+/// A large object's contents end with its index: for each member, in the order of fingerprints,
+/// a token whose `start` is the position of the name's token.
 #[derive(Clone, Copy)]
 struct Token {
     tag: Tag,
@@ -67,6 +73,9 @@ enum Tag {
     True,
     /// A number with neither a fraction nor an exponent.
     Integer,
+    /// A number with no exponent, whose fraction does not end in 0: certainly not whole.
+    Fraction,
+    /// Any other number.
     Decimal,
     String,
     /// A string that had escapes, whose text is in [`Document::unescaped`].
@@ -87,7 +96,7 @@ impl Token {
     }
 
     /// The text of a scalar.
-    #[inline]
+    #[inline(always)]
     fn text<'a>(&self, source: &'a str, unescaped: &'a str) -> &'a str {
         let text = if self.tag == Tag::Unescaped {
             unescaped
@@ -99,10 +108,10 @@ impl Token {
 }
 
 /// A cheap hash that tells most names apart. Equal fingerprints still need their names compared.
-#[inline]
-pub fn fingerprint(name: &str) -> u32 {
+#[inline(always)]
+fn fingerprint(bytes: &[u8]) -> u32 {
     const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
-    let bytes = name.as_bytes();
+
     let word = match (bytes.first_chunk(), bytes.last_chunk()) {
         (Some(head), Some(tail)) => {
             u64::from_le_bytes(*head).wrapping_mul(MIX).rotate_left(32) ^ u64::from_le_bytes(*tail)
@@ -164,12 +173,49 @@ impl<'a> Node<'a> {
             Tag::Null => Json::Null,
             Tag::False => Json::Boolean(false),
             Tag::True => Json::Boolean(true),
-            Tag::Integer => Json::Number(Number::integer(self.text())),
-            Tag::Decimal => Json::Number(Number::decimal(self.text())),
+            tag @ (Tag::Integer | Tag::Fraction | Tag::Decimal) => Json::Number(Number {
+                text: self.text(),
+                tag,
+            }),
             Tag::String | Tag::Unescaped => Json::String(self.text()),
             Tag::Array => Json::Array(self.contents()),
             Tag::Object => Json::Object(Members(self.contents())),
         }
+    }
+
+    /// The value of an object's member.
+    pub fn member(self, name: Name<'_>) -> Option<Node<'a>> {
+        let object = Some(self.token()).filter(|token| token.tag == Tag::Object)?;
+        let (len, end) = (object.detail as usize, object.end as usize);
+        let is_it = |other: &Node<'_>| other.is(name);
+        let found = if len <= MAX_UNINDEXED_MEMBERS {
+            let mut members = Members(self.contents());
+            std::iter::from_fn(|| members.next_nodes())
+                .map(|(other, _)| other)
+                .find(is_it)
+        } else {
+            let index = &self.document.tokens[end - len..end];
+            let from = &index[index.partition_point(|entry| entry.detail < name.fingerprint)..];
+            let alike = from
+                .iter()
+                .take_while(|entry| entry.detail == name.fingerprint);
+            alike
+                .map(|entry| Node {
+                    index: entry.start as usize,
+                    ..self
+                })
+                .find(is_it)
+        };
+        found.map(|name| Node {
+            index: name.index + 1,
+            ..self
+        })
+    }
+
+    /// Whether this node, a member's name, is `name`.
+    #[inline(always)]
+    fn is(self, name: Name<'_>) -> bool {
+        self.token().detail == name.fingerprint && self.text() == name.text
     }
 
     /// Where the value starts in the text. That is not kept for a string with escapes.
@@ -201,18 +247,18 @@ impl<'a> Node<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn token(self) -> &'a Token {
         &self.document.tokens[self.index]
     }
 
-    #[inline]
+    #[inline(always)]
     fn text(self) -> &'a str {
         self.token()
             .text(self.document.source, self.document.unescaped)
     }
 
-    #[inline]
+    #[inline(always)]
     fn contents(self) -> Elements<'a> {
         let token = self.token();
         let (next, left) = (self.index + 1, token.detail as usize);
@@ -251,7 +297,7 @@ pub struct Elements<'a> {
 }
 
 impl<'a> Elements<'a> {
-    #[inline]
+    #[inline(always)]
     fn step(&mut self) -> Node<'a> {
         let node = Node {
             document: self.document,
@@ -272,7 +318,7 @@ impl<'a> Elements<'a> {
 impl<'a> Iterator for Elements<'a> {
     type Item = Node<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Node<'a>> {
         self.left = self.left.checked_sub(1)?;
         Some(self.step())
@@ -296,9 +342,18 @@ pub struct Name<'a> {
     pub fingerprint: u32,
 }
 
+impl<'a> Name<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self {
+            text,
+            fingerprint: fingerprint(text.as_bytes()),
+        }
+    }
+}
+
 impl<'a> Members<'a> {
     /// The next member, with its name still unread.
-    #[inline]
+    #[inline(always)]
     fn next_nodes(&mut self) -> Option<(Node<'a>, Node<'a>)> {
         self.0.left = self.0.left.checked_sub(1)?;
         loop {
@@ -318,7 +373,7 @@ impl<'a> Members<'a> {
 impl<'a> Iterator for Members<'a> {
     type Item = (Name<'a>, Node<'a>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let (name, value) = self.next_nodes()?;
         Some((
@@ -336,3 +391,6 @@ impl<'a> Iterator for Members<'a> {
 }
 
 impl ExactSizeIterator for Members<'_> {}
+
+#[cfg(test)]
+mod tests;

@@ -4,23 +4,16 @@ use std::borrow::Cow;
 
 use jsonschema::json::JsonNumber;
 
+use super::Tag;
+
 /// The text of a JSON number that is within the range of a double.
 #[derive(Clone, Copy)]
 pub struct Number<'a> {
-    text: &'a str,
-    /// Whether it has neither a fraction nor an exponent.
-    plain: bool,
+    pub(super) text: &'a str,
+    pub(super) tag: Tag,
 }
 
 impl<'a> Number<'a> {
-    pub(super) fn integer(text: &'a str) -> Self {
-        Self { text, plain: true }
-    }
-
-    pub(super) fn decimal(text: &'a str) -> Self {
-        Self { text, plain: false }
-    }
-
     /// The nearest double.
     #[inline]
     pub fn to_f64(self) -> f64 {
@@ -30,11 +23,14 @@ impl<'a> Number<'a> {
     /// The number, if it is whole however written (`3.0`, `1e2`) and `T` holds it.
     #[inline]
     fn exactly<T: TryFrom<i128> + TryFrom<i64>>(self) -> Option<T> {
-        if self.plain
-            && let Ok(small) = self.text.parse::<i64>()
-        {
-            return small.try_into().ok();
+        match self.tag {
+            Tag::Fraction => None,
+            Tag::Integer if let Ok(small) = self.text.parse::<i64>() => small.try_into().ok(),
+            _ => self.to_i128()?.try_into().ok(),
         }
+    }
+
+    fn to_i128(self) -> Option<i128> {
         let (digits, zeros) = self.whole()?;
         let mut magnitude = 0_i128;
         for digit in digits.bytes().filter(u8::is_ascii_digit) {
@@ -43,13 +39,11 @@ impl<'a> Number<'a> {
                 .checked_add(i128::from(digit - b'0'))?;
         }
         magnitude = magnitude.checked_mul(10_i128.checked_pow(zeros.try_into().ok()?)?)?;
-        if self.text.starts_with('-') {
+        Some(if self.text.starts_with('-') {
             -magnitude
         } else {
             magnitude
-        }
-        .try_into()
-        .ok()
+        })
     }
 
     /// For a whole number: its text up to the last digit that is not 0, and how many zeros follow.
@@ -107,10 +101,10 @@ impl JsonNumber for Number<'_> {
 
     #[inline]
     fn is_integer(&self) -> bool {
-        self.plain || self.whole().is_some()
+        self.tag == Tag::Integer || self.whole().is_some()
     }
 
     fn is_written_as_integer(&self) -> bool {
-        self.plain
+        self.tag == Tag::Integer
     }
 }

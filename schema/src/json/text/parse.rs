@@ -2,18 +2,15 @@
 
 use std::fmt;
 
-use super::{Tag, Token, fingerprint};
+use super::{MAX_UNINDEXED_MEMBERS, Tag, Token, fingerprint};
 use crate::Violation;
 
 /// How deep arrays and objects may nest. It bounds every recursion over a parsed text.
-const MAX_DEPTH: usize = 64;
+pub const MAX_DEPTH: usize = 64;
 const TOO_DEEP: &str = "arrays and objects nest more than 64 deep";
 
 /// A thread keeps the memory that it used for a text up to this long.
 const MAX_KEPT_TEXT_BYTES: usize = 32 << 10;
-
-/// Up to this many names, comparing each pair is quicker than sorting.
-const MAX_PAIRWISE_NAMES: usize = 16;
 
 /// Why some bytes cannot be read, and where.
 #[derive(Debug)]
@@ -74,11 +71,7 @@ impl Tape {
     #[inline(always)]
     fn value(&mut self, text: &str, at: usize, depth: usize) -> Parsed {
         match next_byte(text, at) {
-            (at, Some(b'"')) => {
-                let (token, end) = self.string(text, at + 1)?;
-                self.tokens.push(token);
-                Ok(end)
-            }
+            (at, Some(b'"')) => self.string(text, at + 1, |_, _| 0),
             (at, Some(b'-' | b'0'..=b'9')) => self.number(text, at),
             (at, Some(b'{' | b'[')) if depth == MAX_DEPTH => Err(SyntaxError::new(at, TOO_DEEP)),
             (at, Some(b'{')) => self.object(text, at, depth + 1),
@@ -128,6 +121,9 @@ impl Tape {
             }
         }
         let len = self.names.len() - first_name - self.mark_replaced(text, first_name);
+        if len > MAX_UNINDEXED_MEMBERS {
+            self.write_index(first_name);
+        }
         self.names.truncate(first_name);
         self.close(index, len);
         Ok(at + 1)
@@ -145,18 +141,22 @@ impl Tape {
 
     #[inline(always)]
     fn name(&mut self, text: &str, start: usize) -> Parsed {
-        let (mut token, end) = self.string(text, start)?;
-        token.detail = fingerprint(token.text(text, &self.unescaped));
-        self.names.push((token.detail, self.tokens.len() as u32));
-        self.tokens.push(token);
-        Ok(end)
+        let index = self.tokens.len() as u32;
+        self.string(text, start, |names, name| {
+            let fingerprint = fingerprint(name);
+            names.push((fingerprint, index));
+            fingerprint
+        })
     }
 
     /// Marks the names of the object being closed that come again later, and counts them.
     fn mark_replaced(&mut self, text: &str, first_name: usize) -> usize {
         let names = &mut self.names[first_name..];
-        let suspect = if names.len() <= MAX_PAIRWISE_NAMES {
-            (1..names.len()).any(|at| names[..at].iter().any(|name| name.0 == names[at].0))
+        let suspect = if names.len() <= MAX_UNINDEXED_MEMBERS {
+            let mut seen = [false; 256];
+            let mut seen = |print: u32| std::mem::replace(&mut seen[print as usize >> 24], true);
+            (0..names.len())
+                .any(|at| seen(names[at].0) && names[..at].iter().any(|name| name.0 == names[at].0))
         } else {
             names.sort_unstable_by_key(|name| name.0);
             names.windows(2).any(|pair| pair[0].0 == pair[1].0)
@@ -177,29 +177,53 @@ impl Tape {
         replaced
     }
 
-    /// The string whose opening quote is before `start`, and the offset after it.
-    #[inline(always)]
-    fn string(&mut self, text: &str, start: usize) -> Result<(Token, usize), SyntaxError> {
-        let end = plain_text_end(text.as_bytes(), start);
-        match text.as_bytes().get(end) {
-            Some(b'"') => Ok((Token::new(Tag::String, start, end), end + 1)),
-            _ => self.escaped_string(text, start),
+    /// Ends a large object with its index. `mark_replaced` has sorted the names.
+    fn write_index(&mut self, first_name: usize) {
+        for &(detail, index) in &self.names[first_name..] {
+            if !self.tokens[index as usize].replaced {
+                self.tokens.push(Token {
+                    detail,
+                    ..Token::new(Tag::Null, index as usize, 0)
+                });
+            }
         }
     }
 
+    /// Parses the string whose opening quote is before `start`. Its token gets the `detail`.
+    #[inline(always)]
+    fn string(
+        &mut self,
+        text: &str,
+        start: usize,
+        detail: impl FnOnce(&mut Vec<(u32, u32)>, &[u8]) -> u32,
+    ) -> Parsed {
+        let mut end = plain_text_end(text.as_bytes(), start);
+        if text.as_bytes().get(end) == Some(&b'"') {
+            let detail = detail(&mut self.names, &text.as_bytes()[start..end]);
+            self.tokens.push(Token {
+                detail,
+                ..Token::new(Tag::String, start, end)
+            });
+        } else {
+            let from = self.unescaped.len();
+            end = self.unescape(text, start)?;
+            let detail = detail(&mut self.names, &self.unescaped.as_bytes()[from..]);
+            self.tokens.push(Token {
+                detail,
+                ..Token::new(Tag::Unescaped, from, self.unescaped.len())
+            });
+        }
+        Ok(end + 1)
+    }
+
+    /// Adds the string at `at` to `unescaped`, and returns the offset of its closing quote.
     #[inline(never)]
-    fn escaped_string(&mut self, text: &str, mut at: usize) -> Result<(Token, usize), SyntaxError> {
-        let start = self.unescaped.len();
+    fn unescape(&mut self, text: &str, mut at: usize) -> Result<usize, SyntaxError> {
         loop {
             let end = plain_text_end(text.as_bytes(), at);
             self.unescaped.push_str(&text[at..end]);
             match text.as_bytes().get(end) {
-                Some(b'"') => {
-                    return Ok((
-                        Token::new(Tag::Unescaped, start, self.unescaped.len()),
-                        end + 1,
-                    ));
-                }
+                Some(b'"') => return Ok(end),
                 Some(b'\\') => {
                     let (character, len) = escape(&text.as_bytes()[end..])
                         .map_err(|reason| SyntaxError::new(end, reason))?;
@@ -229,7 +253,12 @@ impl Tape {
         let mut may_overflow = end - whole > f64::MAX_10_EXP as usize;
         let mut tag = Tag::Integer;
         if bytes.get(end) == Some(&b'.') {
-            (tag, end) = (Tag::Decimal, digits(end + 1)?);
+            end = digits(end + 1)?;
+            tag = if bytes[end - 1] == b'0' {
+                Tag::Decimal
+            } else {
+                Tag::Fraction
+            };
         }
         if matches!(bytes.get(end), Some(b'e' | b'E')) {
             let sign = usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-')));
@@ -259,7 +288,7 @@ impl Tape {
         }
         let reason = match rest.chars().next() {
             Some('\u{feff}') => "a byte order mark",
-            Some('\0') if at == 0 => "a zero byte, as in a Schema Registry prefix,",
+            Some('\0') if at == 0 => "a zero byte (a Schema Registry prefix?)",
             _ if rest.starts_with("NaN") || rest.starts_with("Infinity") => "NaN or Infinity",
             _ => "expected a value",
         };
@@ -284,6 +313,8 @@ fn expected(text: &str, at: usize, reason: &'static str) -> SyntaxError {
 fn next_byte(text: &str, mut at: usize) -> (usize, Option<u8>) {
     loop {
         match text.as_bytes().get(at) {
+            // Asked first, this one comparison settles most bytes.
+            Some(&byte) if byte > b' ' => return (at, Some(byte)),
             Some(b' ' | b'\n' | b'\r' | b'\t') => at += 1,
             byte => return (at, byte.copied()),
         }

@@ -8,10 +8,9 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use jsonschema::Draft;
-use referencing::Resolver;
+use referencing::{Resolved, Resolver};
 use serde_json::Value;
 
-use super::library::Linked;
 use super::shape::{Fields, Shape};
 
 /// How many columns a key or a value may have, nested ones included.
@@ -24,11 +23,9 @@ const MAX_COLUMN_DEPTH: usize = 32;
 const MAX_STEPS: usize = 1_000_000;
 const MAX_NESTING: usize = 100;
 
-/// The shape of the schema at `pointer`, or the limit that it is beyond.
-pub fn shape_of(linked: &Linked, pointer: &str) -> Result<Shape, String> {
-    let uri = jsonschema::uri::from_str(&linked.uri()).map_err(|error| error.to_string())?;
-    let root = linked.registry.resolver(uri).lookup(&format!("#{pointer}"));
-    let (schema, resolver, draft) = root.map_err(|error| error.to_string())?.into_inner();
+/// The shape of `root`, or the limit that it is beyond.
+pub fn shape_of(root: Resolved<'_>) -> Result<Shape, String> {
+    let (schema, resolver, draft) = root.into_inner();
     let root = Rule::Schema(Rc::new(Place {
         schema,
         resolver,
@@ -396,3 +393,6 @@ fn type_of(value: &Value) -> Types {
         Value::Object(_) => OBJECT,
     }
 }
+
+#[cfg(test)]
+mod tests;

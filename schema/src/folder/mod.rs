@@ -162,3 +162,6 @@ fn letters_and_digits(name: &str) -> String {
     name.to_lowercase()
         .replace(|character: char| !character.is_alphanumeric(), "")
 }
+
+#[cfg(test)]
+mod tests;
