@@ -44,13 +44,15 @@ def kafka(folder: Path, nodes: int = 1, settings: Mapping[str, str] = {}) -> Ite
 
 
 def _shared_properties(nodes: int) -> dict[str, object]:
-    """Kafka's defaults, but for what a small cluster needs and an initial delay that lake lacks."""
+    """Kafka's defaults, but for what a small cluster needs, and with no delay in assigning."""
     replicas = min(nodes, 3)
     return {
         "process.roles": "broker,controller",
         "controller.listener.names": "CONTROLLER",
         "log.dirs": "data",
         "group.initial.rebalance.delay.ms": 0,
+        "group.consumer.assignment.interval.ms": 0,
+        "group.consumer.assignor.offload.enable": "false",
         "offsets.topic.num.partitions": 3,
         "offsets.topic.replication.factor": replicas,
         "transaction.state.log.replication.factor": replicas,
