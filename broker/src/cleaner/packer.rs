@@ -18,7 +18,7 @@ const FULL_BATCHES: usize = 50_000;
 /// What outlives one round of packing.
 #[derive(Default)]
 pub(super) struct Packs {
-    /// Found from the store's files when it is first needed.
+    /// Found from the state and the store's files when it is first needed.
     next_number: Option<u64>,
     /// How many times extents were replaced.
     pub(super) commits: u64,
@@ -181,7 +181,8 @@ impl<'a> Packer<'a> {
                     | FileName::Index(LogFile::Pack(number)) => number + 1,
                     _ => 0,
                 };
-                files.iter().map(after).max().unwrap_or(0)
+                let unnamed = self.journal.state().next_pack();
+                files.iter().map(after).fold(unnamed, u64::max)
             }
         };
         self.packs.next_number = Some(number + 1);

@@ -200,7 +200,10 @@ impl Schemas {
             Ok(files) => {
                 warn_of_unused(&files);
                 *self.files.write() = files.into();
-                *self.broken.write() = None;
+                // A topic with no schema yet refuses writes until the mended file is in force.
+                if self.journal.submit(self.changes()).await.is_ok() {
+                    *self.broken.write() = None;
+                }
             }
             Err(failure) => {
                 let reason = failure.to_string();

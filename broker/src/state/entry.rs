@@ -58,7 +58,7 @@ pub(crate) enum Entry {
         partition: PartitionId,
         offset: i64,
     },
-    /// Refused unless `old` still stand side by side in the partition.
+    /// Refused unless those of `old` that are not released still stand side by side.
     ReplaceExtents {
         partition: PartitionId,
         old: Vec<Extent>,

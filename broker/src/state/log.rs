@@ -142,6 +142,13 @@ impl Log {
     }
 
     pub(super) fn replace(&mut self, old: &[Extent], new: Option<Extent>) -> Result<(), Refusal> {
+        // Those at the front may have been released meanwhile. The rest must still give way, or
+        // compaction would go on as if their records were gone.
+        let kept_from = self
+            .extents
+            .first()
+            .map_or(i64::MAX, |kept| kept.base_offset);
+        let old = &old[old.partition_point(|extent| extent.end_offset <= kept_from)..];
         let first = old.first().ok_or(Refusal::ExtentsChanged)?;
         let start = self.extents.len() - self.extents_from(first.base_offset).len();
         if !self.extents[start..].starts_with(old) {

@@ -20,6 +20,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::storage::LogFile;
+
 pub(crate) use entry::{Append, Entry, Outcome, ProducerBatch};
 pub(crate) use group::{
     Assignment, ClassicGeneration, ClassicMember, CommittedOffset, ConsumerMember, GroupChange,
@@ -44,6 +46,8 @@ pub(crate) struct State {
     /// Rises whenever a topic or partition appears or goes.
     topics_epoch: u64,
     next_producer_id: i64,
+    /// Past every pack that an extent has named, so that no cache takes a new pack for an old one.
+    next_pack: u64,
     groups: BTreeMap<String, StoredGroup>,
     /// Apart from the groups, because a config may come before its group and outlive it.
     group_configs: BTreeMap<String, Configs>,
@@ -57,6 +61,7 @@ impl State {
             names: BTreeMap::new(),
             topics_epoch: 0,
             next_producer_id: 0,
+            next_pack: 0,
             groups: BTreeMap::new(),
             group_configs: BTreeMap::new(),
         }
@@ -131,6 +136,9 @@ impl State {
                 old,
                 new,
             } => {
+                if let Some(LogFile::Pack(number)) = new.map(|extent| extent.file) {
+                    self.next_pack = self.next_pack.max(number + 1);
+                }
                 self.stored_partition_mut(partition)?
                     .log
                     .replace(&old, new)?;
@@ -166,6 +174,10 @@ impl State {
 
     pub(crate) fn topics_epoch(&self) -> u64 {
         self.topics_epoch
+    }
+
+    pub(crate) fn next_pack(&self) -> u64 {
+        self.next_pack
     }
 
     /// The topics that clients see, by name.
