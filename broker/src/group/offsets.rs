@@ -160,3 +160,46 @@ fn lake_offsets(state: &State) -> Offsets {
         .map(|(id, partition)| (id, committed(partition.lake.next_offset)))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::journal::tests::TestJournal;
+    use crate::state::tests::PARTITION;
+
+    #[tokio::test]
+    async fn offsets_of_an_empty_group_expire_after_a_week_and_then_the_group_does() {
+        let test = TestJournal::new(&[]).await;
+        let groups = Coordinator::restore(test.journal.clone());
+        let outsider = Caller {
+            member_id: "",
+            instance_id: None,
+            epoch: -1,
+        };
+        let offset = CommittedOffset {
+            offset: 5,
+            leader_epoch: -1,
+            metadata: String::new(),
+            at: 0,
+            expires_at: None,
+        };
+        groups
+            .commit("g", outsider, vec![(PARTITION, offset)])
+            .await
+            .unwrap();
+
+        let mut left = Vec::new();
+        for now in [RETENTION_MS - 1, RETENTION_MS, RETENTION_MS + 1] {
+            groups.expire_offsets(now);
+            groups.settled().await.unwrap();
+            left.push(
+                test.journal
+                    .state()
+                    .groups()
+                    .get("g")
+                    .map(|group| group.offsets.len()),
+            );
+        }
+        assert_eq!(left, [Some(1), Some(0), None]);
+    }
+}

@@ -3,6 +3,8 @@
 //! An engine holds two kinds of file: segments, which only grow and make up the journal, and
 //! blobs, which never change. Whatever a write has returned from survives a power cut.
 
+#[cfg(test)]
+mod faulty;
 mod file;
 mod memory;
 mod name;
@@ -15,6 +17,8 @@ use std::ops::Range;
 use async_trait::async_trait;
 use bytes::Bytes;
 
+#[cfg(test)]
+pub(crate) use faulty::FaultyStorage;
 pub(crate) use file::FileStorage;
 pub(crate) use memory::MemoryStorage;
 pub(crate) use name::{FileName, LogFile};
