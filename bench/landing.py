@@ -1,0 +1,105 @@
+"""Orders validated, stored durably and landed, per second of broker CPU.
+
+The baseline is the usual Python sink: `json.loads` for each event, and a pyarrow file for each 50.
+Only that decoding and writing is counted, and none of its work as a Kafka consumer.
+"""
+
+import argparse
+import itertools
+import json
+import statistics
+import tempfile
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+from confluent_kafka import Producer
+from orders import Event, make_orders
+from servers import Server, lake_server
+
+DISTINCT_ORDERS = 100_000
+# How many events to send, for each number of events in a batch.
+LOADS = {1000: 2_000_000, 40: 1_000_000, 1: 200_000}
+BASELINE_FILE_ROWS = 50
+
+
+def baseline_rate(events: list[Event]) -> float:
+    numbers = {"quantity": pa.int32(), "unit_price": pa.float64(), "total_amount": pa.float64()}
+    schema = pa.schema((name, numbers.get(name, pa.string())) for name in json.loads(events[0][1]))
+    names = schema.names
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.process_time()
+        for first in range(0, len(events), BASELINE_FILE_ROWS):
+            rows = [json.loads(value) for _, value in events[first : first + BASELINE_FILE_ROWS]]
+            table = pa.table({name: [row[name] for row in rows] for name in names}, schema=schema)
+            pq.write_table(table, Path(folder) / f"{first}.parquet")
+        return len(events) / (time.process_time() - started)
+
+
+def send(server: Server, events: Iterable[Event], batch_events: int) -> None:
+    producer = Producer(
+        {
+            "bootstrap.servers": server.bootstrap,
+            "batch.num.messages": batch_events,
+            # Long enough that every batch but the last is full.
+            "linger.ms": 500,
+        }
+    )
+    for key, value in events:
+        while True:
+            try:
+                producer.produce("orders", value, key)
+                break
+            except BufferError:
+                producer.poll(0.01)
+    producer.flush()
+    server.flush_lake()
+
+
+def lake_rate(events: list[Event], batch_events: int) -> tuple[float, float, float]:
+    """Events per CPU-second, events per second, and peak megabytes."""
+    count = LOADS[batch_events]
+    with lake_server() as server:
+        server.create_topic("orders", 3)
+        started = time.monotonic()
+        send(server, itertools.islice(itertools.cycle(events), count), batch_events)
+        elapsed, cpu_seconds = time.monotonic() - started, server.cpu_seconds()
+        table = duckdb.read_parquet(f"{server.folder}/lake/orders/*/*.parquet")
+        if table.count("*").fetchone() != (count,):
+            raise SystemExit("the lake does not hold every event once")
+        return count / cpu_seconds, count / elapsed, server.peak_megabytes()
+
+
+def size_ratio(events: list[Event]) -> float:
+    """The size of the events' values as JSON, over that of their rows as Parquet."""
+    with lake_server() as server:
+        send(server, events, 1000)
+        parquet_bytes = sum(file.stat().st_size for file in server.folder.glob("lake/orders/*/*"))
+    return sum(len(value) for _, value in events) / parquet_bytes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    rounds = parser.parse_args().rounds
+    events = make_orders(DISTINCT_ORDERS)
+
+    print("a batch   per CPU-second   baseline   ratio (range)      per second   peak MB")
+    for batch_events in LOADS:
+        runs = [(baseline_rate(events), *lake_rate(events, batch_events)) for _ in range(rounds)]
+        baseline, rate, wall_rate, _ = map(statistics.median, zip(*runs, strict=True))
+        ratios = [run[1] / run[0] for run in runs]
+        spread = f"{statistics.median(ratios):.1f} ({min(ratios):.1f}-{max(ratios):.1f})"
+        print(
+            f"{batch_events:7}   {rate:14,.0f}   {baseline:8,.0f}   {spread:16}   "
+            f"{wall_rate:10,.0f}   {max(run[3] for run in runs):7.0f}",
+            flush=True,
+        )
+    print(f"\nJSON is {size_ratio(events):.2f} times the size of Parquet at {len(events):,} rows")
+
+
+if __name__ == "__main__":
+    main()
