@@ -96,6 +96,11 @@ impl Coordinator {
         look(&self.groups.lock(), &self.journal.state())
     }
 
+    pub(crate) fn is_on_consumer_protocol(&self, id: &str, member_id: &str) -> bool {
+        let groups = self.groups.lock();
+        matches!(groups.get(id), Some(Group::Consumer(group)) if group.has_member(member_id))
+    }
+
     /// Resolves when the group's join phase ends, or at once if the member needs no rebalance.
     pub(crate) async fn join(&self, id: &str, join: Join) -> GroupResult<Joined> {
         check_writable(id)?;
@@ -104,12 +109,12 @@ impl Coordinator {
         let is_new = join.member_id.is_empty();
         let fresh = is_new.then(|| Group::Classic(ClassicGroup::default()));
         self.change(id, fresh, |group, now| match group {
-            Group::Classic(group) => {
+            Some(Group::Classic(group)) => {
                 group.join(join, reply, now);
                 Ok(())
             }
-            Group::Consumer(group) if group.is_empty() => Err(ResponseError::UnknownMemberId),
-            Group::Consumer(_) => Err(ResponseError::InconsistentGroupProtocol),
+            Some(group) if !group.is_empty() => Err(ResponseError::InconsistentGroupProtocol),
+            _ => Err(ResponseError::UnknownMemberId),
         })?;
         self.once_stored(joined).await
     }
@@ -141,6 +146,9 @@ impl Coordinator {
     ) -> GroupResult<Vec<GroupResult<()>>> {
         check_writable(id)?;
         let outcomes = self.change(id, None, |group, now| {
+            let Some(group) = group else {
+                return Ok(vec![Err(ResponseError::UnknownMemberId); members.len()]);
+            };
             let leave = |member: &Caller<'_>| match group {
                 Group::Classic(group) => group.leave(*member, now),
                 Group::Consumer(group) => group.evict(*member),
@@ -160,14 +168,9 @@ impl Coordinator {
         heartbeat.check()?;
         let joining = heartbeat.epoch == 0;
         let fresh = joining.then(|| Group::Consumer(ConsumerGroup::default()));
-        let unknown = if joining {
-            ResponseError::GroupIdNotFound
-        } else {
-            ResponseError::UnknownMemberId
-        };
         let (reply, changed) = self.change(id, fresh, |group, now| {
-            let Group::Consumer(group) = group else {
-                return Err(unknown);
+            let Some(Group::Consumer(group)) = group else {
+                return Err(ResponseError::GroupIdNotFound);
             };
             let state = self.journal.state();
             let reply = group.heartbeat(heartbeat, &state, Timing::of(&state, id), now)?;
@@ -218,7 +221,7 @@ impl Coordinator {
         &self,
         id: &str,
         fresh: Option<Group>,
-        act: impl FnOnce(&mut Group, Instant) -> GroupResult<T>,
+        act: impl FnOnce(Option<&mut Group>, Instant) -> GroupResult<T>,
     ) -> GroupResult<T> {
         let mut groups = self.groups.lock();
         let gives_way = |fresh: &Group| {
@@ -229,9 +232,11 @@ impl Coordinator {
         if let Some(fresh) = fresh.filter(gives_way) {
             groups.insert(id.into(), fresh);
         }
-        let group = groups.get_mut(id).ok_or(ResponseError::UnknownMemberId)?;
-        let result = act(group, Instant::now());
-        self.store(id, group);
+        let mut group = groups.get_mut(id);
+        let result = act(group.as_deref_mut(), Instant::now());
+        if let Some(group) = group {
+            self.store(id, group);
+        }
         result
     }
 
@@ -242,8 +247,8 @@ impl Coordinator {
     ) -> GroupResult<()> {
         check_writable(id)?;
         self.change(id, None, |group, now| match group {
-            Group::Classic(group) => act(group, now),
-            Group::Consumer(_) => Err(ResponseError::UnknownMemberId),
+            Some(Group::Classic(group)) => act(group, now),
+            _ => Err(ResponseError::UnknownMemberId),
         })
     }
 

@@ -195,7 +195,7 @@ impl Writer {
                 .into_iter()
                 .zip(&mut positions)
                 .map(|(change, position)| {
-                    woken.extend(change.entry.wakes());
+                    change.entry.wakes(&view.state, &mut woken);
                     view.state.apply(change.entry, position)
                 });
             each.collect()

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Compaction, ConfigChange, Configs, Extent, GroupChange, LakeProgress, NewSchema, PartitionId,
-    SchemaVersion, TopicId,
+    SchemaVersion, State, Topic, TopicId,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -123,11 +123,18 @@ impl Entry {
         }
     }
 
-    /// The partition whose waiting readers have something new to see.
-    pub(crate) fn wakes(&self) -> Option<PartitionId> {
+    /// Adds the partitions whose waiting readers have something new to see once this is applied.
+    pub(crate) fn wakes(&self, before: &State, woken: &mut Vec<PartitionId>) {
         match self {
-            Self::Append(append) => Some(append.partition),
-            _ => None,
+            Self::Append(append) => woken.push(append.partition),
+            Self::DeleteTopic { topic } => {
+                let partitions = before
+                    .topic(*topic)
+                    .into_iter()
+                    .flat_map(Topic::each_partition);
+                woken.extend(partitions.map(|(id, _)| id));
+            }
+            _ => {}
         }
     }
 }

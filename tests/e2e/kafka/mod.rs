@@ -2,3 +2,17 @@
 //!
 //! Every test here passes on Apache Kafka as well: `LAKE_TEST_BOOTSTRAP` points them at any
 //! one-broker cluster, and the interop suite runs them on a real one.
+
+mod admin;
+mod classic_groups;
+mod commits;
+mod configs;
+mod consumer_groups;
+mod consumers;
+mod fetch;
+mod idempotence;
+mod offsets;
+mod produce;
+mod protocol;
+mod retention;
+mod topics;

@@ -42,14 +42,15 @@ impl Cluster {
         Producer(client.unwrap())
     }
 
-    /// The configuration of a consumer that starts at the earliest offset, in a group of its own
-    /// unless `settings` name one.
+    /// The configuration of a consumer that starts at the earliest offset and commits only when
+    /// told to, in a group of its own unless `settings` name one.
     pub fn consumer_config(&self, settings: Settings) -> ClientConfig {
         let group = unique("group");
         let defaults = [
             ("group.id", group.as_str()),
             ("auto.offset.reset", "earliest"),
             ("check.crcs", "true"),
+            ("enable.auto.commit", "false"),
             ("fetch.wait.max.ms", "50"),
         ];
         self.config(&[&defaults, settings].concat())

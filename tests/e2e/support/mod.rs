@@ -3,6 +3,7 @@
 pub mod clients;
 mod cluster;
 mod connection;
+pub mod groups;
 mod lake;
 pub mod records;
 pub mod requests;

@@ -112,3 +112,30 @@ pub fn numbers(count: usize) -> Vec<String> {
 pub(super) fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
+
+/// A batch with `bytes` written at `position`, and a CRC that is right for the result.
+pub fn altered(batch: &[u8], position: usize, bytes: &[u8]) -> Bytes {
+    let mut batch = batch.to_vec();
+    batch[position..][..bytes.len()].copy_from_slice(bytes);
+    let header = batch::Batch::parse(&batch).unwrap();
+    let (timestamp_type, max_timestamp) = (header.timestamp_type(), header.max_timestamp());
+    batch::set_timestamps(&mut batch, timestamp_type, max_timestamp);
+    batch.into()
+}
+
+/// A batch with one bit of its last record flipped, and so a wrong CRC.
+pub fn corrupted(batch: &[u8]) -> Bytes {
+    let mut batch = batch.to_vec();
+    *batch.last_mut().unwrap() ^= 1;
+    batch.into()
+}
+
+/// Where fields lie in a batch, for [`altered`].
+pub mod position {
+    pub const BASE_OFFSET: usize = 0;
+    /// The low byte of the attributes: codec, timestamp type, transactional and control bits.
+    pub const FLAGS: usize = 22;
+    pub const LAST_OFFSET_DELTA: usize = 23;
+    pub const MAX_TIMESTAMP: usize = 35;
+    pub const RECORD_COUNT: usize = 57;
+}

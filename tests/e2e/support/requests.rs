@@ -1,14 +1,19 @@
 //! Common requests with sensible fields, and shorthands on [`Connection`] that send them.
 
 use bytes::Bytes;
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::create_topics_response::CreatableTopicResult;
 use kafka_protocol::messages::delete_records_request::{
     DeleteRecordsPartition, DeleteRecordsTopic,
 };
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
+use kafka_protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
+};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::list_offsets_response::ListOffsetsPartitionResponse;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
@@ -16,8 +21,9 @@ use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{
-    CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest, FetchRequest,
-    InitProducerIdRequest, ListOffsetsRequest, MetadataRequest, ProduceRequest,
+    CreatePartitionsRequest, CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest,
+    DescribeConfigsRequest, FetchRequest, IncrementalAlterConfigsRequest, InitProducerIdRequest,
+    ListOffsetsRequest, MetadataRequest, ProduceRequest,
 };
 
 use super::records::{self, Received};
@@ -135,6 +141,52 @@ pub fn delete_records(topic: &str, positions: &[(i32, i64)]) -> DeleteRecordsReq
         .with_name(text(topic))
         .with_partitions(partitions.collect());
     DeleteRecordsRequest::default()
+        .with_timeout_ms(TIMEOUT_MS)
+        .with_topics(vec![topic])
+}
+
+/// The resource type of topics in the config requests.
+pub const TOPIC_RESOURCE: i8 = 2;
+
+/// The operations of IncrementalAlterConfigs.
+pub mod operation {
+    pub const SET: i8 = 0;
+    pub const DELETE: i8 = 1;
+    pub const APPEND: i8 = 2;
+    pub const SUBTRACT: i8 = 3;
+}
+
+/// DescribeConfigs for these configs of a topic.
+pub fn describe_configs(topic: &str, names: &[&str]) -> DescribeConfigsRequest {
+    let resource = DescribeConfigsResource::default()
+        .with_resource_type(TOPIC_RESOURCE)
+        .with_resource_name(text(topic))
+        .with_configuration_keys(Some(names.iter().map(|name| text(name)).collect()));
+    DescribeConfigsRequest::default().with_resources(vec![resource])
+}
+
+/// IncrementalAlterConfigs of a topic; each change is an [`operation`], a name and a value.
+pub fn alter_configs(topic: &str, changes: &[(i8, &str, &str)]) -> IncrementalAlterConfigsRequest {
+    let configs = changes.iter().map(|&(operation, name, value)| {
+        AlterableConfig::default()
+            .with_config_operation(operation)
+            .with_name(text(name))
+            .with_value(Some(text(value)))
+    });
+    let resource = AlterConfigsResource::default()
+        .with_resource_type(TOPIC_RESOURCE)
+        .with_resource_name(text(topic))
+        .with_configs(configs.collect());
+    IncrementalAlterConfigsRequest::default().with_resources(vec![resource])
+}
+
+/// CreatePartitions, up to `count`.
+pub fn create_partitions(topic: &str, count: i32) -> CreatePartitionsRequest {
+    let topic = CreatePartitionsTopic::default()
+        .with_name(text(topic))
+        .with_count(count)
+        .with_assignments(None);
+    CreatePartitionsRequest::default()
         .with_timeout_ms(TIMEOUT_MS)
         .with_topics(vec![topic])
 }

@@ -1,14 +1,12 @@
 //! CreatePartitions, versions 0 to 3.
 
-use std::collections::HashSet;
-
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
 use super::{check_replicas, named_twice};
 use crate::api::error::Verdict;
-use crate::api::{Call, repeated};
+use crate::api::{Call, distinct, repeated};
 use crate::state::{Entry, Refusal, State};
 
 pub(in crate::api) async fn handle(
@@ -16,12 +14,8 @@ pub(in crate::api) async fn handle(
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
     let repeated = repeated(request.topics.iter().map(|topic| &topic.name));
-    let mut seen = HashSet::new();
     let mut response = CreatePartitionsResponse::default();
-    for wanted in &request.topics {
-        if !seen.insert(&wanted.name) {
-            continue;
-        }
+    for wanted in distinct(&request.topics, |topic| topic.name.clone()) {
         let entry = match repeated.contains(&wanted.name) {
             true => Err(named_twice("topic name")),
             false => check(&call.node.journal.state(), wanted),

@@ -3,8 +3,6 @@
 //! A replication factor above 1 is accepted, since durability comes from the store. The topic is
 //! then described with its one replica.
 
-use std::collections::HashSet;
-
 use futures_util::future::join_all;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::create_topics_response::{
@@ -15,7 +13,7 @@ use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use super::resource::{Resource, Setting};
 use super::{check_replicas, named_twice};
 use crate::api::error::Verdict;
-use crate::api::{Call, repeated, text};
+use crate::api::{Call, distinct, repeated, text};
 use crate::config_specs::TOPIC_CONFIGS;
 use crate::state::{Configs, Refusal, TopicId};
 
@@ -24,23 +22,18 @@ pub(in crate::api) async fn handle(
     request: CreateTopicsRequest,
 ) -> CreateTopicsResponse {
     let repeated = repeated(request.topics.iter().map(|topic| &topic.name));
-    let mut seen = HashSet::new();
-    let topics = request
-        .topics
-        .iter()
-        .filter(|topic| seen.insert(&topic.name))
-        .map(async |topic| {
-            let created = match repeated.contains(&topic.name) {
-                true => Err(named_twice("topic name")),
-                false => create(call, topic, request.validate_only).await,
-            };
-            let (code, message) = (created.code(), created.message());
-            created
-                .unwrap_or_default()
-                .with_name(topic.name.clone())
-                .with_error_code(code)
-                .with_error_message(message)
-        });
+    let topics = distinct(&request.topics, |topic| topic.name.clone()).map(async |topic| {
+        let created = match repeated.contains(&topic.name) {
+            true => Err(named_twice("topic name")),
+            false => create(call, topic, request.validate_only).await,
+        };
+        let (code, message) = (created.code(), created.message());
+        created
+            .unwrap_or_default()
+            .with_name(topic.name.clone())
+            .with_error_code(code)
+            .with_error_message(message)
+    });
     let topics: Vec<_> = topics.collect();
     CreateTopicsResponse::default().with_topics(join_all(topics).await)
 }

@@ -1,7 +1,5 @@
 //! DeleteTopics, versions 1 to 6. The topic's files in the lake stay, and its backlog still lands.
 
-use std::collections::HashSet;
-
 use futures_util::future::join_all;
 use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
@@ -10,7 +8,7 @@ use uuid::Uuid;
 
 use super::named_twice;
 use crate::api::error::Verdict;
-use crate::api::{Call, repeated, text};
+use crate::api::{Call, distinct, repeated, text};
 use crate::state::{Entry, Refusal, TopicId};
 
 pub(in crate::api) async fn handle(
@@ -21,7 +19,7 @@ pub(in crate::api) async fn handle(
         .topic_names
         .into_iter()
         .map(|name| (Some(name), Uuid::nil()));
-    let mut wanted: Vec<_> = by_name
+    let wanted: Vec<_> = by_name
         .chain(
             request
                 .topics
@@ -30,10 +28,8 @@ pub(in crate::api) async fn handle(
         )
         .collect();
     let repeated = repeated(wanted.iter().cloned());
-    let mut seen = HashSet::new();
-    wanted.retain(|topic| seen.insert(topic.clone()));
 
-    let answers = wanted.into_iter().map(async |(name, id)| {
+    let answers = distinct(wanted, Clone::clone).map(async |(name, id)| {
         let deleted = match repeated.contains(&(name.clone(), id)) {
             true => Err(named_twice("topic")),
             false => delete(call, name.as_ref(), id).await,

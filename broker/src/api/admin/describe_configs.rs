@@ -8,7 +8,7 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
 use super::resource::{DEFAULT, Resource, Setting};
 use crate::api::error::Verdict;
-use crate::api::{Call, text};
+use crate::api::{Call, distinct, text};
 use crate::config_specs::ConfigKind;
 
 pub(in crate::api) async fn handle(
@@ -16,7 +16,6 @@ pub(in crate::api) async fn handle(
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
     let state = call.node.journal.state();
-    let mut seen = std::collections::HashSet::new();
     let answer = |wanted: &DescribeConfigsResource| {
         let resource = Resource::find(&state, wanted.resource_type, &wanted.resource_name);
         let keys = wanted.configuration_keys.as_deref().unwrap_or_default();
@@ -35,11 +34,10 @@ pub(in crate::api) async fn handle(
             .with_resource_name(wanted.resource_name.clone())
             .with_configs(configs.collect())
     };
-    let distinct = request
-        .resources
-        .iter()
-        .filter(|wanted| seen.insert((wanted.resource_type, &wanted.resource_name)));
-    DescribeConfigsResponse::default().with_results(distinct.map(answer).collect())
+    let resources = distinct(&request.resources, |wanted| {
+        (wanted.resource_type, wanted.resource_name.clone())
+    });
+    DescribeConfigsResponse::default().with_results(resources.map(answer).collect())
 }
 
 fn describe(setting: Setting, with_synonyms: bool) -> DescribeConfigsResourceResult {

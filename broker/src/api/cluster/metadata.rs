@@ -2,8 +2,6 @@
 //!
 //! A topic that is created on first use is described in the same reply; Kafka has the client ask again.
 
-use std::collections::HashSet;
-
 use futures_util::future::join_all;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
@@ -12,21 +10,24 @@ use kafka_protocol::messages::metadata_response::{
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
 use super::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, cluster_id, operations_if};
-use crate::api::{Call, text};
+use crate::api::{Call, distinct, text};
 use crate::node::{LEADER_EPOCH, NODE_ID};
 use crate::state::{Configs, Refusal, State, Topic, TopicId, check_topic_name};
 
 pub(in crate::api) async fn handle(call: &Call<'_>, request: MetadataRequest) -> MetadataResponse {
     // Version 0 has no null, and asks for every topic with an empty list.
-    let mut wanted = request
+    let wanted = request
         .topics
-        .filter(|topics| call.version > 0 || !topics.is_empty());
-    if let Some(wanted) = &mut wanted {
-        let mut seen = HashSet::new();
-        wanted.retain(|topic| seen.insert((topic.name.clone(), topic.topic_id)));
-        if request.allow_auto_topic_creation {
-            create_missing(call, wanted).await;
-        }
+        .filter(|topics| call.version > 0 || !topics.is_empty())
+        .map(|topics| {
+            Vec::from_iter(distinct(topics, |topic| {
+                (topic.name.clone(), topic.topic_id)
+            }))
+        });
+    if let Some(wanted) = &wanted
+        && request.allow_auto_topic_creation
+    {
+        create_missing(call, wanted).await;
     }
     let broker = MetadataResponseBroker::default()
         .with_node_id(NODE_ID.into())

@@ -10,7 +10,7 @@ use kafka_protocol::messages::{
 
 use super::{GROUP_OPERATIONS, by_topic};
 use crate::api::cluster::operations_if;
-use crate::api::{Call, text};
+use crate::api::{Call, distinct, text};
 use crate::group::{ConsumerGroup, Group};
 use crate::state::{Assignment, State};
 
@@ -40,7 +40,9 @@ pub(in crate::api) async fn handle(
             };
             described.with_group_id(id)
         };
-        request.group_ids.into_iter().map(answer).collect()
+        distinct(request.group_ids, Clone::clone)
+            .map(answer)
+            .collect()
     });
     ConsumerGroupDescribeResponse::default().with_groups(groups)
 }

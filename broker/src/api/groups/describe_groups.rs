@@ -6,7 +6,7 @@ use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, Gr
 
 use super::{GROUP_OPERATIONS, lake_group_exists};
 use crate::api::cluster::operations_if;
-use crate::api::{Call, text};
+use crate::api::{Call, distinct, text};
 use crate::group::{ClassicGroup, Group};
 use crate::lake::LAKE_GROUP;
 
@@ -42,7 +42,9 @@ pub(in crate::api) async fn handle(
                     .with_error_message(Some(text(format!("Group {} not found.", id.as_str())))),
             }
         };
-        request.groups.into_iter().map(describe).collect()
+        distinct(request.groups, Clone::clone)
+            .map(describe)
+            .collect()
     });
     DescribeGroupsResponse::default().with_groups(groups)
 }

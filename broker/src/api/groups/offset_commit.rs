@@ -13,8 +13,8 @@ use crate::api::records::find_topic;
 use crate::clock::now_ms;
 use crate::state::{CommittedOffset, PartitionId};
 
-/// Kafka's `offset.metadata.max.bytes`.
-const MAX_METADATA_BYTES: usize = 4096;
+/// Kafka's `offset.metadata.max.bytes`, which it counts in UTF-16 units.
+const MAX_METADATA_LENGTH: usize = 4096;
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
@@ -29,19 +29,17 @@ pub(in crate::api) async fn handle(
         &request.group_instance_id,
         request.generation_id_or_member_epoch,
     );
-    let committed = call
-        .node
-        .groups
-        .commit(&request.group_id, caller, offsets)
-        .await
-        .map_err(|error| match error {
-            // Neither error is known to versions before KIP-848.
-            ResponseError::GroupIdNotFound if call.version < 9 => ResponseError::IllegalGeneration,
-            ResponseError::StaleMemberEpoch if call.version < 9 => {
-                ResponseError::UnsupportedVersion
-            }
-            error => error,
-        });
+    let (groups, id) = (&call.node.groups, &request.group_id);
+    // Versions before KIP-848 know neither its members nor its errors.
+    let classic_only = call.version < 9;
+    let committed = match classic_only && groups.is_on_consumer_protocol(id, caller.member_id) {
+        true => Err(ResponseError::UnsupportedVersion),
+        false => groups.commit(id, caller, offsets).await,
+    };
+    let committed = committed.map_err(|error| match error {
+        ResponseError::GroupIdNotFound if classic_only => ResponseError::IllegalGeneration,
+        error => error,
+    });
     let answers = response
         .topics
         .iter_mut()
@@ -78,7 +76,7 @@ fn check(
                 .and_then(|topic| topic.partition(index).map(|_| topic.partition_id(index)))
             {
                 Err(refusal) => refusal.code(),
-                Ok(_) if metadata.len() > MAX_METADATA_BYTES => {
+                Ok(_) if metadata.encode_utf16().count() > MAX_METADATA_LENGTH => {
                     ResponseError::OffsetMetadataTooLarge.code()
                 }
                 Ok(id) => {

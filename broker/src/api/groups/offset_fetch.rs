@@ -1,5 +1,7 @@
 //! OffsetFetch, versions 1 to 10. From version 8 it takes several groups, in messages of another shape.
 
+use std::collections::HashSet;
+
 use kafka_protocol::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopics,
 };
@@ -12,7 +14,7 @@ use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TopicNam
 use super::{by_topic, caller};
 use crate::api::error::Verdict;
 use crate::api::records::find_topic;
-use crate::api::{Call, text};
+use crate::api::{Call, distinct, text};
 use crate::group::Offsets;
 use crate::state::{Refusal, State};
 
@@ -22,9 +24,7 @@ pub(in crate::api) async fn handle(
 ) -> OffsetFetchResponse {
     if call.version >= 8 {
         return OffsetFetchResponse::default().with_groups(
-            request
-                .groups
-                .iter()
+            distinct(&request.groups, |group| group.group_id.clone())
                 .map(|group| fetch(call, group))
                 .collect(),
         );
@@ -62,9 +62,17 @@ fn fetch(call: &Call<'_>, group: &OffsetFetchRequestGroup) -> OffsetFetchRespons
                 .topics
                 .clone()
                 .unwrap_or_else(|| all_committed(offsets, state));
+            // A topic may come in several pieces, but each partition is answered once.
+            let mut seen = HashSet::new();
             wanted
                 .into_iter()
-                .map(|topic| look_up(call, offsets, state, topic))
+                .map(|mut topic| {
+                    let name = (topic.name.clone(), topic.topic_id);
+                    topic
+                        .partition_indexes
+                        .retain(|index| seen.insert((name.clone(), *index)));
+                    look_up(call, offsets, state, topic)
+                })
                 .collect()
         });
     OffsetFetchResponseGroup::default()

@@ -43,15 +43,14 @@ pub(in crate::api) async fn handle(call: &Call<'_>, request: FetchRequest) -> Fe
     let journal = &call.node.journal;
     let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
     let max_bytes = (request.max_bytes.max(0) as usize).min(MAX_RESPONSE_BYTES);
-    // Half, since whole batches seldom fill a response to the byte.
-    let min_bytes = (request.min_bytes.max(0) as usize).min(MAX_RESPONSE_BYTES / 2);
+    let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes);
     let mut watch = None;
     loop {
         let mut plans = plan(call, &request);
         let reader = journal.reader().await;
-        let (size_bytes, more_left) = locate(&reader, &mut plans, max_bytes).await;
+        let ready_bytes = locate(&reader, &mut plans, max_bytes).await;
         let hopeless = plans.is_empty() || plans.iter().any(Result::is_err);
-        if size_bytes >= min_bytes || more_left || hopeless || Instant::now() >= deadline {
+        if ready_bytes >= min_bytes || hopeless || Instant::now() >= deadline {
             let records = load(&reader, &mut plans).await;
             return respond(request, plans, records);
         }
@@ -108,16 +107,18 @@ impl Plan {
     }
 }
 
-/// Finds the batches to send. Gives their size, and whether the limits let no more in anywhere.
+/// Finds the batches to send, and gives what they count for towards `min_bytes`. Whole batches
+/// seldom fill a limit to the byte, so a partition that has more counts as filling its own.
 async fn locate(
     reader: &Reader<'_>,
     plans: &mut [Result<Plan, Refusal>],
     max_bytes: usize,
-) -> (usize, bool) {
-    let (mut size_bytes, mut all_cut_short) = (0, true);
+) -> usize {
+    let (mut size_bytes, mut unfilled_bytes) = (0, 0);
     for slot in plans {
         let Ok(plan) = slot else { continue };
         let room = plan.max_bytes.min(max_bytes.saturating_sub(size_bytes));
+        let mut taken = 0;
         if plan.fetch_offset < plan.high_watermark && (room > 0 || size_bytes == 0) {
             let batches = match reader
                 .locate(plan.partition, plan.fetch_offset..plan.high_watermark, room)
@@ -136,7 +137,7 @@ async fn locate(
                 .sum();
             // Only the response's first batch may pass the limits, so that a client always advances.
             if found <= room || size_bytes == 0 {
-                size_bytes += found;
+                taken = found;
                 plan.batches = batches;
             }
         }
@@ -144,9 +145,12 @@ async fn locate(
             .batches
             .last()
             .map_or(plan.fetch_offset, |last| last.index.end_offset());
-        all_cut_short &= reached < plan.high_watermark;
+        size_bytes += taken;
+        if reached < plan.high_watermark {
+            unfilled_bytes += room.saturating_sub(taken);
+        }
     }
-    (size_bytes, all_cut_short && size_bytes > 0)
+    size_bytes + unfilled_bytes
 }
 
 /// The records of each plan. They are read together, so that neighbours in a file share a read.

@@ -83,7 +83,7 @@ impl ConsumerGroup {
         member.check_epoch(&heartbeat)?;
         member.expires_at = now + timing.session_timeout;
 
-        let resend = heartbeat.is_full() || heartbeat.epoch != member.stored.epoch;
+        let resend = heartbeat.epoch == 0 || heartbeat.is_full();
         let before = member.stored.clone();
         let owned = member.update(heartbeat);
         let stored = &member.stored;
@@ -96,8 +96,9 @@ impl ConsumerGroup {
         self.assign(state);
         self.reconcile(&id, owned.as_ref(), now);
 
-        let member = &self.members[&id];
+        let member = self.members.get_mut(&id).expect("just used");
         if member.stored != before {
+            member.held_since.retain(|id, _| member.stored.holds(id));
             self.unsaved.insert(id.clone());
         }
         let waits = member.stored.revoking.is_empty() && !member.holds_its_target();
@@ -125,6 +126,7 @@ impl ConsumerGroup {
             Some(earlier) if self.members[&earlier].stored.epoch == AWAY => {
                 let mut member = self.members.remove(&earlier).expect("just found");
                 member.stored.epoch = 0;
+                member.held_since.values_mut().for_each(|since| *since = 0);
                 self.members.insert(id.clone(), member);
                 self.unsaved.insert(earlier);
             }
@@ -174,6 +176,7 @@ impl ConsumerGroup {
         let Member {
             stored,
             target,
+            held_since,
             revoke_by,
             ..
         } = self.members.get_mut(id).expect("just used");
@@ -192,6 +195,7 @@ impl ConsumerGroup {
             return;
         }
         stored.revoking.clear();
+        held_since.extend(free.iter().map(|id| (*id, self.assignment_epoch)));
         stored.assigned.extend(free);
         if stored.epoch != self.assignment_epoch {
             stored.previous_epoch = std::mem::replace(&mut stored.epoch, self.assignment_epoch);

@@ -24,7 +24,6 @@ use crate::state::{
 /// The epoch of a static member that has left and is expected back.
 const AWAY: i32 = -2;
 
-#[derive(Default)]
 pub(crate) struct ConsumerGroup {
     epoch: i32,
     /// The group epoch that the members' targets were computed for.
@@ -44,6 +43,8 @@ struct Member {
     /// The topics that its names and its pattern come to.
     topics: BTreeSet<TopicId>,
     target: Assignment,
+    /// The epoch at which it was given each partition that it holds.
+    held_since: BTreeMap<PartitionId, i32>,
     expires_at: Instant,
     /// When it is fenced, unless it has let go of what it is revoking.
     revoke_by: Instant,
@@ -64,6 +65,20 @@ impl Timing {
         Self {
             session_timeout: duration("consumer.session.timeout.ms"),
             heartbeat_interval: duration("consumer.heartbeat.interval.ms"),
+        }
+    }
+}
+
+impl Default for ConsumerGroup {
+    /// As in Kafka, epoch 1 is the empty assignment of a group that nobody has joined (KIP-1263).
+    fn default() -> Self {
+        Self {
+            epoch: 1,
+            assignment_epoch: 1,
+            members: BTreeMap::new(),
+            topics: BTreeMap::new(),
+            resolved_at: None,
+            unsaved: BTreeSet::new(),
         }
     }
 }
@@ -145,8 +160,8 @@ impl ConsumerGroup {
         (!members.is_empty()).then_some(GroupChange::SetMembers { epoch, members, at })
     }
 
-    /// A commit that crossed a heartbeat's answer is one epoch behind. It stands if the member
-    /// still holds the partitions (KIP-1251).
+    /// A commit that crossed a heartbeat's answer has an older epoch. It stands if the member has
+    /// held the partitions ever since (KIP-1251).
     pub(super) fn check_commit<'a>(
         &self,
         caller: Caller<'_>,
@@ -155,15 +170,18 @@ impl ConsumerGroup {
         if caller.epoch < 0 && self.is_empty() {
             return Ok(());
         }
-        let member = &self
+        let member = self
             .members
             .get(caller.member_id)
-            .ok_or(ResponseError::UnknownMemberId)?
-            .stored;
-        let current = caller.epoch == member.epoch
-            || (caller.epoch == member.previous_epoch
-                && caller.epoch > 0
-                && partitions.all(|id| member.holds(id)));
+            .ok_or(ResponseError::UnknownMemberId)?;
+        let held_then = |id| {
+            member
+                .held_since
+                .get(id)
+                .is_some_and(|since| *since <= caller.epoch)
+        };
+        let current = caller.epoch == member.stored.epoch
+            || (caller.epoch < member.stored.epoch && partitions.all(held_then));
         if current {
             Ok(())
         } else {
@@ -223,19 +241,22 @@ impl ConsumerGroup {
         if self.resolved_at.replace(state.topics_epoch()) == Some(state.topics_epoch()) {
             return;
         }
-        let mut topics = BTreeMap::new();
+        let (mut topics, mut matches) = (BTreeMap::new(), BTreeMap::new());
         for member in self.members.values_mut() {
             let named = member
                 .stored
                 .topics
                 .iter()
                 .filter_map(|name| state.topic_named(name).ok());
-            let matched = member
-                .pattern
-                .iter()
-                .flat_map(|pattern| state.topics().filter(|topic| pattern.is_match(&topic.name)));
+            // Members mostly share one pattern, so each is matched once.
+            let matched = member.pattern.as_ref().map(|pattern| {
+                let matching = state.topics().filter(|topic| pattern.is_match(&topic.name));
+                &*matches
+                    .entry(pattern.to_string())
+                    .or_insert_with(|| Vec::from_iter(matching))
+            });
             let subscribed: Vec<_> = named
-                .chain(matched)
+                .chain(matched.into_iter().flatten().copied())
                 .map(|topic| (topic.id, topic.partitions.len() as i32))
                 .collect();
             member.topics = subscribed.iter().map(|(id, _)| *id).collect();
@@ -304,6 +325,12 @@ impl Member {
                 .and_then(|pattern| heartbeat::compile(pattern).ok()),
             topics: BTreeSet::new(),
             target: stored.assigned.clone(),
+            // These are not stored, so after a restart a commit may be one epoch behind.
+            held_since: stored
+                .assigned
+                .union(&stored.revoking)
+                .map(|id| (*id, stored.previous_epoch))
+                .collect(),
             expires_at: now + timing.session_timeout,
             revoke_by: now + stored.rebalance_timeout,
             stored,

@@ -1,0 +1,13 @@
+//! The requests that both brokers get, one function for each API.
+
+pub mod classic_groups;
+pub mod cluster;
+pub mod commits;
+pub mod configs;
+pub mod consumer_groups;
+pub mod fetch;
+pub mod group_admin;
+pub mod metadata;
+pub mod offsets;
+pub mod produce;
+pub mod topics;
