@@ -1,11 +1,36 @@
 //! Where lake differs from Kafka on purpose. `docs/compatibility.md` gives each one's reason.
 
-use kafka_protocol::messages::ApiKey;
+use kafka_protocol::messages::ApiKey::{self, *};
 
 use super::reply::Difference;
 
 /// An API, and texts that a difference's step and field path contain.
-const DEPARTURES: &[(ApiKey, &str, &str)] = &[];
+#[rustfmt::skip]
+const DEPARTURES: &[(ApiKey, &str, &str)] = &[
+    // Features that lake lacks.
+    (ApiVersions, "plain", "_features"),
+    (DescribeConfigs, "documentation", ".documentation"),
+    (DescribeConfigs, "this broker", ".read_only"),
+    (DescribeLogDirs, "", ".total_bytes"),
+    (DescribeLogDirs, "", ".usable_bytes"),
+    (Fetch, "new session", ".session_id"),
+    // Kafka's controller sets this one for the whole cluster as it starts.
+    (DescribeConfigs, "all keys", r#"["min.insync.replicas"].config_source"#),
+    // A waiting member is asked back sooner.
+    (ConsumerGroupHeartbeat, "bo joins", ".heartbeat_interval_ms"),
+    (ConsumerGroupHeartbeat, "bo waits", ".heartbeat_interval_ms"),
+    // Durability comes from the store.
+    (CreateTopics, "", r#"["three-replicas"]"#),
+    // Kafka may name a deleted record. Partitions 1 and 3 have some.
+    (ListOffsets, "timestamp -3", ".partitions[1]"),
+    (ListOffsets, "timestamp -3", ".partitions[3]"),
+    // A new topic is described at once.
+    (Metadata, "first use", r#".topics["created"]"#),
+    // Before version 12 both refuse the topics, and Kafka also leaves out the cluster.
+    (Metadata, "id too early", ".brokers"),
+    (Metadata, "id too early", ".cluster_id"),
+    (Metadata, "id too early", ".controller_id"),
+];
 
 /// Whether this difference is a known departure.
 pub fn is_listed(api: ApiKey, difference: &Difference) -> bool {

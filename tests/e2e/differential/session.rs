@@ -179,6 +179,8 @@ impl<'a> Session<'a> {
                 ResponseError::try_from_code(code as i16)
                     .map_or("ok".into(), |error| format!("{error:?}"))
             }
+            // FindCoordinator spells out that there is no error.
+            _ if field == "error_message" && atom == "\"NONE\"" => "None".into(),
             _ if field == "log_dir" => "<folder>".into(),
             _ => self
                 .aliases

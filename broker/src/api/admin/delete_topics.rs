@@ -19,28 +19,40 @@ pub(in crate::api) async fn handle(
         .topic_names
         .into_iter()
         .map(|name| (Some(name), Uuid::nil()));
-    let wanted: Vec<_> = by_name
-        .chain(
-            request
-                .topics
-                .into_iter()
-                .map(|topic| (topic.name, topic.topic_id)),
-        )
-        .collect();
-    let repeated = repeated(wanted.iter().cloned());
+    let wanted = by_name.chain(
+        request
+            .topics
+            .into_iter()
+            .map(|topic| (topic.name, topic.topic_id)),
+    );
+    // A topic may be named once by its name and once by its id.
+    let identify = |(name, id): &(Option<TopicName>, Uuid)| {
+        let state = call.node.journal.state();
+        match name
+            .as_ref()
+            .filter(|_| id.is_nil())
+            .map(|name| state.topic_named(name))
+        {
+            Some(Ok(topic)) => (None, topic.id.0),
+            _ => (name.clone(), *id),
+        }
+    };
+    let wanted: Vec<_> = wanted.map(|topic| (identify(&topic), topic)).collect();
+    let repeated = repeated(wanted.iter().map(|(identity, _)| identity.clone()));
 
-    let answers = distinct(wanted, Clone::clone).map(async |(name, id)| {
-        let deleted = match repeated.contains(&(name.clone(), id)) {
-            true => Err(named_twice("topic")),
-            false => delete(call, name.as_ref(), id).await,
-        };
-        let answer = DeletableTopicResult::default()
-            .with_error_code(deleted.code())
-            .with_error_message(deleted.message());
-        let (name, id) =
-            deleted.map_or((name, id), |(name, id)| (Some(TopicName(text(name))), id.0));
-        answer.with_name(name).with_topic_id(id)
-    });
+    let answers =
+        distinct(wanted, |(identity, _)| identity.clone()).map(async |(identity, (name, id))| {
+            let deleted = match repeated.contains(&identity) {
+                true => Err(named_twice("topic")),
+                false => delete(call, name.as_ref(), id).await,
+            };
+            let answer = DeletableTopicResult::default()
+                .with_error_code(deleted.code())
+                .with_error_message(deleted.message());
+            let (name, id) =
+                deleted.map_or((name, id), |(name, id)| (Some(TopicName(text(name))), id.0));
+            answer.with_name(name).with_topic_id(id)
+        });
     let answers: Vec<_> = answers.collect();
     DeleteTopicsResponse::default().with_responses(join_all(answers).await)
 }

@@ -90,7 +90,7 @@ impl Resource {
             name: spec.name,
             value: configs
                 .get(spec.name)
-                .map_or(spec.default, String::as_str)
+                .map_or(spec.default, |value| value.trim())
                 .into(),
             source: if configs.contains_key(spec.name) {
                 set_here
@@ -218,8 +218,11 @@ fn broker_settings(call: &Call<'_>) -> Vec<Setting> {
     ];
     let own = own.map(|(name, value, kind)| Setting {
         name,
+        source: match (name, value.as_str()) {
+            ("num.partitions" | "default.replication.factor", "1") | (_, "true") => DEFAULT,
+            _ => SET_AT_START,
+        },
         value,
-        source: SET_AT_START,
         kind,
         fallback: None,
     });

@@ -49,23 +49,19 @@ pub(in crate::api) async fn handle(
     DescribeGroupsResponse::default().with_groups(groups)
 }
 
-/// What members subscribe to and hold is shown only while the group is stable.
+/// What members subscribe to is shown only while the group is stable.
 fn members(group: &ClassicGroup) -> Vec<DescribedGroupMember> {
     let members = group.members().map(|(id, member)| {
-        let described = DescribedGroupMember::default()
+        let metadata = group
+            .settled_protocol()
+            .and_then(|protocol| member.metadata(protocol));
+        DescribedGroupMember::default()
             .with_member_id(text(id))
             .with_group_instance_id(member.client.instance_id.as_ref().map(text))
             .with_client_id(text(&member.client.client_id))
-            .with_client_host(text(&member.client.host));
-        match group
-            .settled_protocol()
-            .and_then(|protocol| member.metadata(protocol))
-        {
-            Some(metadata) => described
-                .with_member_metadata(metadata)
-                .with_member_assignment(member.assignment.clone()),
-            None => described,
-        }
+            .with_client_host(text(&member.client.host))
+            .with_member_metadata(metadata.unwrap_or_default())
+            .with_member_assignment(member.assignment.clone())
     });
     members.collect()
 }

@@ -60,7 +60,11 @@ fn check(
         (request.retention_time_ms != -1).then(|| at.saturating_add(request.retention_time_ms));
     let state = call.node.journal.state();
     let (mut response, mut offsets) = (OffsetCommitResponse::default(), Vec::new());
-    for wanted in &request.topics {
+    for wanted in request
+        .topics
+        .iter()
+        .filter(|topic| !topic.partitions.is_empty())
+    {
         let topic = find_topic(
             &state,
             &wanted.name,

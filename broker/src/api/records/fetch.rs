@@ -219,14 +219,21 @@ fn respond(
             Err(refusal) => answer
                 .with_error_code(refusal.code())
                 .with_high_watermark(-1)
-                .with_aborted_transactions(None),
+                .with_aborted_transactions(
+                    matches!(refusal, Refusal::UnknownTopic | Refusal::UnknownTopicId)
+                        .then(Vec::new),
+                ),
         }
     };
-    let topics = request.topics.iter().map(|topic| {
-        FetchableTopicResponse::default()
-            .with_topic(topic.topic.clone())
-            .with_topic_id(topic.topic_id)
-            .with_partitions(topic.partitions.iter().map(&mut answer).collect())
-    });
+    let topics = request
+        .topics
+        .iter()
+        .filter(|topic| !topic.partitions.is_empty())
+        .map(|topic| {
+            FetchableTopicResponse::default()
+                .with_topic(topic.topic.clone())
+                .with_topic_id(topic.topic_id)
+                .with_partitions(topic.partitions.iter().map(&mut answer).collect())
+        });
     FetchResponse::default().with_responses(topics.collect())
 }

@@ -11,7 +11,7 @@ use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use super::check_leader_epoch;
 use crate::api::error::Verdict;
-use crate::api::{Call, repeated};
+use crate::api::{Call, distinct, repeated};
 use crate::ingest::MAX_DECOMPRESSED_BYTES;
 use crate::journal::{Located, Reader};
 use crate::node::LEADER_EPOCH;
@@ -45,7 +45,7 @@ pub(in crate::api) async fn handle(
     let mut response = ListOffsetsResponse::default();
     for topic in &request.topics {
         let mut answers = Vec::new();
-        for wanted in &topic.partitions {
+        for wanted in distinct(&topic.partitions, |each| each.partition_index) {
             let found = match repeated.contains(&(&topic.name, wanted.partition_index)) {
                 true => Err(Refusal::InvalidRequest(
                     "the partition is named twice".into(),

@@ -157,7 +157,7 @@ impl ClassicGroup {
     }
 
     /// Adds or updates a member, which then waits for the next generation.
-    fn enter(&mut self, id: String, join: Join, reply: Waiter<Joined>, now: Instant) {
+    fn enter(&mut self, id: String, mut join: Join, reply: Waiter<Joined>, now: Instant) {
         if self.members.is_empty() {
             self.protocol_type = Some(join.protocol_type);
         }
@@ -167,6 +167,9 @@ impl ClassicGroup {
             .is_none_or(|leader| !self.members.contains_key(leader))
         {
             self.leader = Some(id.clone());
+        }
+        if let Some(earlier) = self.members.remove(&id) {
+            join.member.assignment = earlier.stored.assignment;
         }
         self.members.insert(
             id,

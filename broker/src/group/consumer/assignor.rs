@@ -14,7 +14,7 @@ pub(super) enum Assignor {
 
 #[derive(Clone, Debug)]
 pub(super) struct Subscriber {
-    /// Orders the members for ranges. A static member's is its instance id, which survives restarts.
+    /// Orders the members for ranges: static ones first, by the instance id that survives restarts.
     pub(super) rank: String,
     pub(super) topics: BTreeSet<TopicId>,
     /// The last target going in, and the new one coming out.

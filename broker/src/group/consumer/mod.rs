@@ -272,12 +272,10 @@ impl ConsumerGroup {
 
         let assignor = self.assignor();
         let subscriber = |(id, member): (&'_ String, &'_ Member)| Subscriber {
-            rank: member
-                .stored
-                .client
-                .instance_id
-                .clone()
-                .unwrap_or_else(|| id.clone()),
+            rank: match &member.stored.client.instance_id {
+                Some(instance_id) => format!("0{instance_id}"),
+                None => format!("1{id}"),
+            },
             topics: member.topics.clone(),
             assignment: member.target.clone(),
         };

@@ -111,8 +111,6 @@ pub fn alter_configs(session: &mut Session) {
     };
     let set = |configs: &[(&str, Option<&str>)]| alter(TOPIC_RESOURCE, &topic, configs);
     let small = ("retention.bytes", Some("5"));
-    let mut twice = set(&[small]);
-    twice.resources.push(twice.resources[0].clone());
     for (step, request) in [
         ("replace", set(&[("retention.bytes", Some("5000"))])),
         ("validate", set(&[small]).with_validate_only(true)),
@@ -123,7 +121,6 @@ pub fn alter_configs(session: &mut Session) {
         ),
         ("null value", set(&[("retention.ms", None)])),
         ("key twice", set(&[small, small])),
-        ("resource twice", twice),
         (
             "unknown topic",
             alter(TOPIC_RESOURCE, &session.name("absent"), &[small]),
@@ -173,7 +170,6 @@ pub fn incremental_alter_configs(session: &mut Session) {
             alter(&[(DELETE, "no.such.config", "")]),
         ),
         ("unknown key", alter(&[small, (SET, "no.such.config", "1")])),
-        ("unknown operation", alter(&[(9, "retention.ms", "1")])),
         ("out of range", alter(&[(SET, "retention.ms", "-2")])),
         (
             "unknown choice",

@@ -1,7 +1,7 @@
 //! Fetch. Both brokers hold the same batches, so the bytes must match too.
 
 use kafka_protocol::messages::FetchRequest;
-use lake_wire::batch::{BatchBuilder, Compression};
+use lake_wire::batch::{self, BatchBuilder, Compression};
 
 use crate::differential::session::{Session, Topic};
 use crate::support::records::timed_batch;
@@ -75,7 +75,15 @@ pub fn fetch(session: &mut Session) {
             from(&[(0, 0)]).with_min_bytes(10_000).with_max_wait_ms(10),
         ),
     ] {
-        session.step(step, &request);
+        let mut response = session.connection.call(version, &request);
+        let topics = response.responses.iter_mut();
+        for partition in topics.flat_map(|topic| &mut topic.partitions) {
+            // Kafka fills a limit with the start of the next batch, which clients throw away.
+            let records = partition.records.as_mut().unwrap();
+            let whole = batch::batches(records).map_while(Result::ok);
+            records.truncate(whole.map(|batch| batch.bytes().len()).sum());
+        }
+        session.record(step, &response);
     }
     if version >= 7 {
         session.step("new session", &from(&[(0, 4)]).with_session_epoch(0));

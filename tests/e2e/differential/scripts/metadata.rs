@@ -57,7 +57,11 @@ pub fn metadata(session: &mut Session) {
                 .with_topic_id(id)
         });
         session.step(
-            "by id",
+            if version < 12 {
+                "id too early"
+            } else {
+                "by id"
+            },
             &MetadataRequest::default().with_topics(Some(ids.into())),
         );
     }

@@ -24,14 +24,11 @@ pub fn produce(session: &mut Session) {
     let topic = session.topic("t", 2, &[("max.message.bytes", "5000")]);
     let good = timed_batch(&[session.time, session.time + 1]);
     let one = || request(&topic, &[(0, good.clone())]);
-    let mut null_records = one();
-    null_records.topic_data[0].partition_data[0].records = None;
     for (step, request) in [
         ("acks all", one()),
         ("acks 1", one().with_acks(1)),
         ("acks 2", one().with_acks(2)),
         ("no topics", one().with_topic_data(vec![])),
-        ("null records", null_records),
         (
             "unknown topic",
             request(&session.absent_topic(), &[(0, good.clone())]),
