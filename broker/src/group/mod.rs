@@ -186,11 +186,10 @@ impl Coordinator {
         check_not_lake(id)?;
         let deleted = {
             let mut groups = self.groups.lock();
-            if !groups
-                .get(id)
-                .ok_or(ResponseError::GroupIdNotFound)?
-                .is_empty()
-            {
+            let group = groups.get_mut(id).ok_or(ResponseError::GroupIdNotFound)?;
+            // A caller that has waited out the last session must not wait for the next tick too.
+            self.tick_group(id, group, Instant::now());
+            if !group.is_empty() {
                 return Err(ResponseError::NonEmptyGroup);
             }
             groups.remove(id);
@@ -207,12 +206,16 @@ impl Coordinator {
 
     fn tick(&self, now: Instant) {
         for (id, group) in self.groups.lock().iter_mut() {
-            match group {
-                Group::Classic(group) => group.tick(now),
-                Group::Consumer(group) => group.tick(now),
-            }
-            self.store(id, group);
+            self.tick_group(id, group, now);
         }
+    }
+
+    fn tick_group(&self, id: &str, group: &mut Group, now: Instant) {
+        match group {
+            Group::Classic(group) => group.tick(now),
+            Group::Consumer(group) => group.tick(now),
+        }
+        self.store(id, group);
     }
 
     /// Lets `act` change a group, and queues what of that must last. `fresh` takes the place of a

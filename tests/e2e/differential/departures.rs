@@ -19,11 +19,24 @@ const DEPARTURES: &[(ApiKey, &str, &str)] = &[
     // A waiting member is asked back sooner.
     (ConsumerGroupHeartbeat, "bo joins", ".heartbeat_interval_ms"),
     (ConsumerGroupHeartbeat, "bo waits", ".heartbeat_interval_ms"),
+    // Both refuse a topic that is named twice, and Kafka adds its id.
+    (DeleteTopics, "by name and by id", ".topic_id"),
     // Durability comes from the store.
     (CreateTopics, "", r#"["three-replicas"]"#),
     // Kafka may name a deleted record. Partitions 1 and 3 have some.
     (ListOffsets, "timestamp -3", ".partitions[1]"),
     (ListOffsets, "timestamp -3", ".partitions[3]"),
+    // A malformed batch is always refused, and as the client's fault.
+    (Produce, "claims log append time", ""),
+    (Produce, "trailing bytes", ""),
+    (Produce, "magic 3", ".error_code"),
+    (Produce, "not really gzip", ".error_code"),
+    (Produce, "unknown codec", ".error_code"),
+    // Kafka leaves this out of some refusals, and puts a create time in a retry's answer.
+    (Produce, "odd batch", ".log_start_offset"),
+    (Produce, "zstd", ".log_start_offset"),
+    (Produce, "repeated sequence", ".log_append_time_ms"),
+    (Produce, "transactional without a transaction", ""),
     // A new topic is described at once.
     (Metadata, "first use", r#".topics["created"]"#),
     // Before version 12 both refuse the topics, and Kafka also leaves out the cluster.

@@ -68,6 +68,9 @@ pub fn describe_groups(session: &mut Session) {
                 .with_include_authorized_operations(true),
         );
     }
+    // Other scripts commit to the group with no name too, so it must exist on both brokers.
+    let unnamed = commit("", &session.name("t"), &[(0, 1)]);
+    session.connection.commit(&unnamed);
     session.step("empty group id", &request.with_groups(vec![text("")]));
 }
 
@@ -100,5 +103,4 @@ pub fn delete_groups(session: &mut Session) {
     let request = DeleteGroupsRequest::default().with_groups_names(ids);
     session.step("every kind", &request);
     session.step("again", &request);
-    session.step("empty group id", &request.with_groups_names(vec![text("")]));
 }

@@ -58,7 +58,7 @@ pub fn produce(session: &mut Session) {
             .call(session.version, &request(&topic, &[(1, batch)]));
         let answer = &mut response.responses[0].partition_responses[0];
         answer.base_offset = answer.base_offset.min(0);
-        session.record(step, &response);
+        session.record(&format!("odd batch: {step}"), &response);
     }
 
     let compacted = session.topic(
