@@ -18,6 +18,13 @@ from support.cluster import Cluster
 # AWS's SDK, inside pyarrow, would otherwise ask the cloud's metadata address for a region.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
+# The tests of retention and compaction cannot wait the minutes that Kafka does by default.
+PROMPT_CLEANING = {
+    "log.initial.task.delay.ms": "100",
+    "log.retention.check.interval.ms": "500",
+    "log.cleaner.backoff.ms": "200",
+}
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
@@ -44,7 +51,8 @@ def kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
     if bootstrap := os.environ.get("LAKE_TEST_KAFKA"):
         yield Cluster(bootstrap)
     else:
-        with kafka_service.kafka(tmp_path_factory.mktemp("kafka")) as started:
+        folder = tmp_path_factory.mktemp("kafka")
+        with kafka_service.kafka(folder, settings=PROMPT_CLEANING) as started:
             yield Cluster(started.bootstrap)
 
 
