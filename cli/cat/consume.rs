@@ -1,7 +1,5 @@
 //! `lake cat consume`.
 
-use std::io::{self, IsTerminal};
-
 use lake_client::json::{Codec, Printer, Style};
 use lake_client::{Isolation, Origin, Position, Scan, Selection};
 
@@ -23,7 +21,7 @@ pub struct Args {
     #[arg(long)]
     format: Option<Format>,
     /// Wait for new records until Ctrl-C
-    #[arg(long, short)]
+    #[arg(long, short, conflicts_with = "until")]
     follow: bool,
     /// Read as a member of this group, from where it left off, and commit what is printed
     #[arg(long, conflicts_with_all = ["partition", "offset", "since", "until"])]
@@ -64,11 +62,17 @@ enum Format {
     Jsonl,
     /// One value on each line
     Values,
+    /// Each value as it stands, with no quotes or escapes, and a line break
+    Text,
 }
 
 impl Args {
     pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let style = self.style()?;
+        if let Some((since, until)) = self.since.zip(self.until) {
+            let (from, to) = (time::show(since), time::show(until));
+            anyhow::ensure!(since <= until, "--since ({from}) is after --until ({to})");
+        }
         let client = broker.connect().await?;
         let mut scan = Scan::start(&client, &self.topic, self.selection()).await?;
         let codec = if self.raw {
@@ -84,9 +88,9 @@ impl Args {
     }
 
     async fn print(&self, scan: &mut Scan, mut printer: Printer) -> anyhow::Result<()> {
-        // A bar would be torn by records on the same screen.
         let total = (!self.follow).then(|| scan.expected_records());
-        let bar = (!io::stdout().is_terminal()).then(|| progress::records(total));
+        // Records on the same screen would tear a bar, and a pipe often leads there.
+        let bar = terminal::output_is_a_file().then(|| progress::records(total));
         let mut interrupt = Interrupt::watch()?;
         let mut out = Vec::new();
         let is_whole = loop {
@@ -113,10 +117,11 @@ impl Args {
 
     fn style(&self) -> anyhow::Result<Style> {
         Ok(match self.format {
-            Some(Format::Values) if self.meta => {
+            Some(Format::Values | Format::Text) if self.meta => {
                 anyhow::bail!("--meta needs envelopes: use --format json or jsonl")
             }
             Some(Format::Values) => Style::Values,
+            Some(Format::Text) => Style::Text,
             Some(Format::Jsonl) => Style::Lines,
             None if self.follow => Style::Lines,
             Some(Format::Json) | None => Style::Array,

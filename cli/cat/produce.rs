@@ -53,7 +53,7 @@ impl Args {
         let mut interrupt = Interrupt::watch()?;
         let loaded = interrupt.or(load).await;
         let finished = json::finish(&mut producer).await;
-        drop(bar);
+        drop((bar, interrupt));
 
         let (name, sent) = (source.name, counted(producer.delivered(), "record"));
         match (finished, loaded) {
@@ -80,9 +80,6 @@ impl Args {
             }
             (Ok(()), _) => note(format_args!("sent {sent} to {topic}")),
         }
-        interrupt
-            .or(self.landing.wait(&client, topic))
-            .await
-            .unwrap_or(Ok(()))
+        self.landing.wait(&client, topic).await
     }
 }

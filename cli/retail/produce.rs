@@ -1,12 +1,14 @@
 //! `lake retail produce`.
 
+use std::collections::HashMap;
 use std::io::{self, BufWriter, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
 use chrono::{DateTime, TimeDelta, Utc};
 use lake_client::retail::{self, Generator, Pace};
-use lake_client::{Client, Producer, Report};
+use lake_client::{Producer, Report};
 
 use super::StreamArgs;
 use crate::shared::listing::{Page, counted};
@@ -72,30 +74,27 @@ impl Args {
         };
         let is_few = pace.count.is_some_and(|count| count <= REPORTED_COUNT);
         let reports = self.reports || is_few || pace.interval >= REPORTED_INTERVAL;
-        let mut producer = self.producer(&client, reports).await?;
-
-        let bar = (!reports).then(|| progress::records(pace.count));
-        let step = if pace.interval.is_zero() {
-            PROGRESS_EVERY_EVENTS
-        } else {
-            1
+        let reports = reports.then(|| Reports::new(topic, pace));
+        let config = self.landing.producer_config();
+        let mut producer = match reports.clone() {
+            Some(reports) => {
+                Producer::with_reports(&client, topic, config, move |it| reports.print(it)).await?
+            }
+            None => Producer::new(&client, topic, config).await?,
         };
-        let advance = |number| {
-            bar.iter()
-                .filter(|_| number % step == 0)
-                .for_each(|bar| bar.set_position(number))
+
+        let bar = reports.is_none().then(|| progress::records(pace.count));
+        let announce = |number: u64, key: &str| {
+            reports.iter().for_each(|it| it.expect(number, key));
+            if !pace.interval.is_zero() || number.is_multiple_of(PROGRESS_EVERY_EVENTS) {
+                bar.iter().for_each(|bar| bar.set_position(number));
+            }
         };
         let (mut interrupt, start) = (Interrupt::watch()?, Instant::now());
-        let produced = interrupt
-            .or(retail::produce(
-                &mut producer,
-                &mut generator,
-                pace,
-                advance,
-            ))
-            .await;
+        let work = retail::produce(&mut producer, &mut generator, pace, announce);
+        let produced = interrupt.or(work).await;
         let flushed = producer.flush().await;
-        drop(bar);
+        drop((bar, interrupt));
 
         let sent = counted(producer.delivered(), "event");
         flushed.map_err(|failed| {
@@ -116,34 +115,6 @@ impl Args {
         self.landing.wait(&client, topic).await
     }
 
-    async fn producer(&self, client: &Client, reports: bool) -> lake_client::Result<Producer> {
-        let (topic, config) = (self.stream.topic(), self.landing.producer_config());
-        if !reports {
-            return Producer::new(client, topic, config).await;
-        }
-        let name = topic.to_owned();
-        let print = move |Report {
-                              tag,
-                              partition,
-                              outcome,
-                          }| {
-            let line = match outcome {
-                Ok(offset) => {
-                    format!("event {tag} delivered to {name} [{partition}] at offset {offset}")
-                }
-                Err(error) => format!("event {tag} failed: {error}"),
-            };
-            if Page::default()
-                .line(line)
-                .print()
-                .is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-            {
-                std::process::exit(0); // Nobody is watching, and the events are made up.
-            }
-        };
-        Producer::with_reports(client, topic, config, print).await
-    }
-
     fn print(&self, generator: &mut Generator) -> anyhow::Result<()> {
         let interval = TimeDelta::from_std(self.rate.unwrap_or(LEISURELY))?;
         let mut clock = self.start.and_then(DateTime::from_timestamp_millis);
@@ -154,6 +125,47 @@ impl Args {
             clock = clock.and_then(|time| time.checked_add_signed(interval));
         }
         Ok(out.flush()?)
+    }
+}
+
+/// Prints what became of each event.
+struct Reports {
+    topic: String,
+    is_endless: bool,
+    /// The key of each event in flight, by its number.
+    keys: Mutex<HashMap<u64, String>>,
+}
+
+impl Reports {
+    fn new(topic: &str, pace: Pace) -> Arc<Self> {
+        Arc::new(Self {
+            topic: topic.to_owned(),
+            is_endless: pace.count.is_none(),
+            keys: Mutex::default(),
+        })
+    }
+
+    fn expect(&self, number: u64, key: &str) {
+        self.keys().insert(number, key.to_owned());
+    }
+
+    fn print(&self, report: Report) {
+        let (number, topic, partition) = (report.tag, &self.topic, report.partition);
+        let key = self.keys().remove(&number).unwrap_or_default();
+        let fate = match report.outcome {
+            Ok(offset) => format!("delivered to {topic} [{partition}] at offset {offset}"),
+            Err(error) => format!("failed: {error}"),
+        };
+        let line = format!("event {number} with key {key} {fate}");
+        let is_closed = |error: io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+        // A count is still sent in full after the reader has gone, as `head` does.
+        if Page::default().line(line).print().is_err_and(is_closed) && self.is_endless {
+            std::process::exit(0);
+        }
+    }
+
+    fn keys(&self) -> MutexGuard<'_, HashMap<u64, String>> {
+        self.keys.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

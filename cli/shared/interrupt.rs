@@ -2,12 +2,14 @@
 
 use std::io;
 
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 
 /// The exit status by which shells know an interrupted command.
 const INTERRUPTED: i32 = 130;
 
-/// The first signal asks the command to wind up. A second ends the process at once.
+/// The first signal asks the command to wind up. A second ends the process at once, as does any
+/// signal after this is dropped.
 pub struct Interrupt(watch::Receiver<bool>);
 
 impl Interrupt {
@@ -17,8 +19,9 @@ impl Interrupt {
         let (sender, receiver) = watch::channel(false);
         tokio::spawn(async move {
             signals.next().await;
-            sender.send_replace(true);
-            signals.next().await;
+            if sender.send(true).is_ok() {
+                signals.next().await;
+            }
             std::process::exit(INTERRUPTED);
         });
         Ok(Self(receiver))
@@ -34,38 +37,23 @@ impl Interrupt {
     }
 }
 
-#[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 2]);
+/// Ctrl-C and SIGTERM, which no longer end the process once this is made.
+pub struct Signals([Signal; 2]);
 
-#[cfg(unix)]
 impl Signals {
-    fn new() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
+    pub fn new() -> io::Result<Self> {
         Ok(Self([
             signal(SignalKind::interrupt())?,
             signal(SignalKind::terminate())?,
         ]))
     }
 
-    async fn next(&mut self) {
+    /// Waits for either.
+    pub async fn next(&mut self) {
         let [interrupt, terminate] = &mut self.0;
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }
-    }
-}
-
-#[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
-
-#[cfg(windows)]
-impl Signals {
-    fn new() -> io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
-    }
-
-    async fn next(&mut self) {
-        self.0.recv().await;
     }
 }

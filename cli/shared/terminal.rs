@@ -1,7 +1,9 @@
 //! Text for people. Whatever came from a record or a broker is made harmless on the way.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::fs::File;
+use std::io::{self, IsTerminal, Seek, Write};
+use std::os::fd::AsFd;
 
 /// Writes a line of progress, a warning or an error to standard error.
 pub fn note(message: impl Display) {
@@ -33,6 +35,12 @@ pub fn write_json(json: &[u8]) -> io::Result<()> {
         stdout.write_all(json)?;
     }
     stdout.flush()
+}
+
+/// Whether standard output is neither a terminal nor a pipe.
+pub fn output_is_a_file() -> bool {
+    let output = io::stdout().as_fd().try_clone_to_owned().map(File::from);
+    output.is_ok_and(|mut file| !file.is_terminal() && file.stream_position().is_ok())
 }
 
 /// Shows the client library's warnings, such as records that retention took before they were read.

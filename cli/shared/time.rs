@@ -9,11 +9,15 @@ pub fn parse(text: &str) -> Result<i64, String> {
         Some(time.to_utc())
     } else if let Ok(date) = NaiveDate::parse_from_str(text, "%Y-%m-%d") {
         Some(date.and_time(NaiveTime::MIN).and_utc())
-    } else if ["%FT%T%.f", "%F %T%.f"].into_iter().any(without_offset) {
-        return Err("this time has no offset from UTC: add Z, or one such as +02:00".into());
+    } else if ["%FT%T%.f", "%F %T%.f", "%F %R", "%FT%R"]
+        .into_iter()
+        .any(without_offset)
+    {
+        return Err("this time has no offset from UTC: write it as 2026-03-01T12:00:00Z or 2026-03-01T12:00:00+02:00".into());
     } else {
         let age = humantime::parse_duration(text)
             .ok()
+            .filter(|_| text != "0") // It could as well mean 1970.
             .and_then(|age| TimeDelta::from_std(age).ok());
         age.and_then(|age| Utc::now().checked_sub_signed(age))
     };
@@ -44,7 +48,7 @@ mod tests {
     #[test]
     fn time_that_could_mean_several_is_refused() {
         assert!(parse("2026-03-01T12:00:00").unwrap_err().contains("offset"));
-        for text in ["01/02/2026", "1700000000", "", "999999999999years"] {
+        for text in ["01/02/2026", "1700000000", "0", "", "999999999999years"] {
             assert!(parse(text).is_err(), "{text}");
         }
     }

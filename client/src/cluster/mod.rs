@@ -6,7 +6,8 @@ mod connection;
 mod metadata;
 mod offsets;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::collections::{HashMap, HashSet};
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::select_ok;
 use kafka_protocol::protocol::Request;
@@ -17,7 +18,7 @@ pub(crate) use connection::Connection;
 pub use metadata::{ClusterInfo, PartitionInfo, TopicInfo};
 pub use offsets::{Isolation, Offsets, Position};
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// A handle on a cluster. Clones are cheap and share their connections.
 #[derive(Clone, Debug)]
@@ -36,6 +37,8 @@ struct Shared {
     /// The broker that last answered a request which any broker could.
     favourite: Mutex<Option<String>>,
     layout: Mutex<metadata::Layout>,
+    /// The brokers whose present absence has been logged.
+    missed: Mutex<HashSet<String>>,
 }
 
 /// The settings of a [`Client`].
@@ -71,6 +74,7 @@ impl Client {
             bootstrap: address::parse_list(bootstrap)?,
             favourite: Mutex::default(),
             layout: Mutex::default(),
+            missed: Mutex::default(),
         };
         let client = Self {
             shared: Arc::new(shared),
@@ -109,8 +113,20 @@ impl Client {
         if let Some(open) = slot.as_ref().filter(|open| !open.is_closed()) {
             return Ok(Arc::clone(open));
         }
-        let opened = Connection::open(address, &self.shared.config.client_id).await?;
+        let opened = Connection::open(address, &self.shared.config.client_id).await;
+        let opened = opened.inspect_err(|error| self.miss(address, error))?;
+        self.shared.missed.lock().remove(address);
         Ok(Arc::clone(slot.insert(opened)))
+    }
+
+    /// Warns once that a broker which the cluster names cannot be reached. Retries are otherwise
+    /// silent, and an advertised address that is wrong would look like a hang.
+    fn miss(&self, address: &str, error: &Error) {
+        let named = self.shared.layout.lock().broker_addresses();
+        if named.iter().any(|it| it == address) && self.shared.missed.lock().insert(address.into())
+        {
+            tracing::warn!("{error}; trying again");
+        }
     }
 
     /// A connection to the broker that answered last, or else to the first that answers now.

@@ -1,13 +1,21 @@
 //! The [`Scan`]: a pass over part of a topic, chosen by partition, offset, time or group.
 
+use std::time::{Duration, Instant};
+
 use crate::{
     Client, Consumer, ConsumerConfig, Error, Event, Isolation, Offsets, Position, Reader,
     ReaderConfig, Record, Result, TopicPartition,
 };
 
+/// How often a scan that follows a whole topic looks for partitions that were added.
+const PARTITION_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+
 /// Reads the selected records of a topic, and ends where the topic ended when the scan began.
 #[derive(Debug)]
 pub struct Scan {
+    client: Client,
+    topic: String,
+    partitions_checked_at: Instant,
     source: Source,
     selection: Selection,
     ends: Offsets,
@@ -107,6 +115,9 @@ impl Scan {
             Source::Alone(Box::new(reader))
         };
         Ok(Self {
+            client: client.clone(),
+            topic: topic.to_owned(),
+            partitions_checked_at: Instant::now(),
             source,
             selection,
             ends,
@@ -187,10 +198,20 @@ impl Scan {
                 };
             }
         };
-        let mut records = reader.poll().await?;
         if self.selection.follow {
-            return Ok(records);
+            let is_due = self.partitions_checked_at.elapsed() >= PARTITION_CHECK_INTERVAL;
+            if is_due && self.selection.partitions.is_empty() {
+                self.partitions_checked_at = Instant::now();
+                // If the cluster cannot say, the next check asks again.
+                if let Ok(Some(topic)) = self.client.look_up(&self.topic).await {
+                    let mut added = topic.topic_partitions();
+                    added.retain(|source| reader.position(source).is_none());
+                    reader.seek(&added, Position::Start).await?;
+                }
+            }
+            return reader.poll().await;
         }
+        let mut records = reader.poll().await?;
         let ended = |source: &TopicPartition| reader.position(source) >= Some(self.ends[source]);
         let ended: Vec<_> = match records.first() {
             Some(first) => [&first.source]

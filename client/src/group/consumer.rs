@@ -94,7 +94,10 @@ impl Consumer {
         }
     }
 
-    /// The next event. Cancelling loses no record. After a retriable error, polling may go on.
+    /// The next event. After a retriable error, polling may go on.
+    ///
+    /// A poll returns within half a second unless it is joining the group. Cancelling loses no
+    /// record, but a join starts over.
     pub async fn poll(&mut self) -> Result<Event> {
         if self.phase == Phase::Joining {
             return self.rejoin().await.map(Event::Assigned);

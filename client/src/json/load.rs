@@ -3,8 +3,6 @@
 use super::{Encoder, Input, InputError, Place, RecordError};
 use crate::{Error, Header, NewRecord, Producer};
 
-const PROGRESS_EVERY_RECORDS: u64 = 4096;
-
 /// Why a load stopped.
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -36,6 +34,7 @@ pub async fn load(
     producer: &mut Producer,
     mut progress: impl FnMut(u64),
 ) -> Result<(), LoadError> {
+    let mut bytes_read = 0;
     while let Some((place, text)) = input.next().await? {
         let encoded = encoder
             .encode(text)
@@ -62,8 +61,9 @@ pub async fn load(
         if producer.has_failures() {
             break;
         }
-        if place.record % PROGRESS_EVERY_RECORDS == 0 {
-            progress(input.bytes_read());
+        if input.bytes_read() > bytes_read {
+            bytes_read = input.bytes_read();
+            progress(bytes_read);
         }
     }
     Ok(())

@@ -23,6 +23,8 @@ pub enum Style {
     Lines,
     /// A bare value on each line.
     Values,
+    /// Each value's bytes as they stand, and a line break. A tombstone is an empty line.
+    Text,
 }
 
 impl Printer {
@@ -44,6 +46,7 @@ impl Printer {
         self.is_first = false;
         match self.style {
             Style::Values => drop(self.codec.write_value(record.value.as_deref(), out)),
+            Style::Text => out.extend_from_slice(record.value.as_deref().unwrap_or_default()),
             Style::Array | Style::Lines => self.write_envelope(record, out),
         }
         if self.style != Style::Array {

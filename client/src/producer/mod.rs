@@ -199,7 +199,9 @@ impl Producer {
             .config
             .batch_bytes
             .min(buffer_bytes / 2 / self.queues.len());
-        let room_bytes = share.max(HEADER_BYTES + size_bytes);
+        let room_bytes = self.queues[partition]
+            .room_bytes(share)
+            .max(HEADER_BYTES + size_bytes);
         let memory =
             Arc::clone(&self.memory).acquire_many_owned(room_bytes.min(buffer_bytes) as u32);
         let memory = memory.await.expect("the semaphore is never closed");

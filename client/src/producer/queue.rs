@@ -15,6 +15,8 @@ use crate::NewRecord;
 pub(super) struct Queue {
     batches: Mutex<VecDeque<Queued>>,
     changed: Notify,
+    /// The size of the smallest batch that the broker found too large.
+    too_large_bytes: Mutex<Option<usize>>,
 }
 
 #[derive(Debug)]
@@ -81,6 +83,18 @@ impl Queue {
             room_bytes,
         });
         self.changed.notify_one();
+    }
+
+    /// The room to give a batch: `wanted_bytes`, unless the topic has a lower limit.
+    pub(super) fn room_bytes(&self, wanted_bytes: usize) -> usize {
+        let too_large = *self.too_large_bytes.lock();
+        too_large.map_or(wanted_bytes, |bytes| wanted_bytes.min(bytes / 2))
+    }
+
+    /// Makes later batches smaller than one of `size_bytes`, before compression.
+    pub(super) fn was_too_large(&self, size_bytes: usize) {
+        let mut smallest = self.too_large_bytes.lock();
+        *smallest = Some(smallest.map_or(size_bytes, |bytes| bytes.min(size_bytes)));
     }
 
     /// Stops waiting for more records.

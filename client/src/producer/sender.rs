@@ -167,7 +167,10 @@ impl Sender {
             Some(Code::MessageTooLarge | Code::RecordListTooLarge) if batch.tags.len() > 1 => {
                 let half = batch.tags.len() / 2;
                 let first = batch.clone_records(|index| index < half);
-                vec![first, batch.redraft(|index| index >= half)]
+                let second = batch.redraft(|index| index >= half);
+                self.queue
+                    .was_too_large(first.records.size_bytes() + second.records.size_bytes());
+                vec![first, second]
             }
             // The broker has lost track of this producer, and has not stored the batch.
             Some(

@@ -20,12 +20,12 @@ pub struct Pace {
 /// Queues events, tagged from 1, until the count is reached or the producer reports a failure.
 /// Flush the producer afterwards, even after cancelling this.
 ///
-/// `progress` is told the number of each event.
+/// `announce` is told the number and the key of each event, just before it is queued.
 pub async fn produce(
     producer: &mut Producer,
     generator: &mut Generator,
     pace: Pace,
-    mut progress: impl FnMut(u64),
+    mut announce: impl FnMut(u64, &str),
 ) -> Result<()> {
     let start = Instant::now();
     let mut due = Duration::ZERO;
@@ -41,6 +41,7 @@ pub async fn produce(
         }
         let time = Utc::now();
         let (key, value) = generator.next(time);
+        announce(number, key);
         let record = NewRecord::new(value).with_key(key).with_tag(number);
         producer
             .send(NewRecord {
@@ -48,7 +49,6 @@ pub async fn produce(
                 ..record
             })
             .await?;
-        progress(number);
         due = due.saturating_add(pace.interval);
     }
     Ok(())

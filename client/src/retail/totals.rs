@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::json::text;
-use crate::{Client, Consumer, ConsumerConfig, Event, Offsets, Position, Result};
+use crate::{Client, Consumer, ConsumerConfig, Event, Offsets, Position, Result, TopicPartition};
 
 /// The fields that the three kinds of event are counted by.
 const KIND_FIELDS: [&str; 3] = ["category", "event_type", "status"];
@@ -21,6 +21,8 @@ const OTHER: &str = "other";
 pub struct StatsConsumer {
     consumer: Consumer,
     totals: Totals,
+    /// Partitions that were assigned, but are not yet being read from their start.
+    to_rewind: Option<Vec<TopicPartition>>,
 }
 
 /// Counts and revenue.
@@ -47,16 +49,22 @@ impl StatsConsumer {
         Self {
             consumer: Consumer::new(client, group, &[topic], ConsumerConfig::default()),
             totals: Totals::default(),
+            to_rewind: None,
         }
     }
 
-    /// Takes in the next event of the group.
+    /// Takes in the next event of the group. Cancelling loses nothing.
     pub async fn poll(&mut self) -> Result<Event> {
+        if let Some(partitions) = &self.to_rewind {
+            self.consumer.seek(partitions, Position::Start).await?;
+            self.to_rewind = None;
+            return Ok(Event::Records(Vec::new()));
+        }
         let event = self.consumer.poll().await?;
         match &event {
             Event::Assigned(partitions) => {
                 self.totals = Totals::default();
-                self.consumer.seek(partitions, Position::Start).await?;
+                self.to_rewind = Some(partitions.clone());
             }
             Event::Records(records) => {
                 let values = records.iter().filter_map(|record| record.value.as_deref());
@@ -74,7 +82,7 @@ impl StatsConsumer {
 
     /// Whether everything up to `ends` has been counted.
     pub fn has_reached(&self, ends: &Offsets) -> bool {
-        self.consumer.has_reached(ends)
+        self.to_rewind.is_none() && self.consumer.has_reached(ends)
     }
 
     /// Leaves the group.
