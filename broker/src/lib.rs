@@ -28,6 +28,7 @@ mod cleaner;
 mod clock;
 mod config;
 mod config_specs;
+mod download;
 mod error;
 mod group;
 mod ingest;
@@ -43,6 +44,7 @@ mod task;
 
 pub use broker::Broker;
 pub use config::Config;
+pub use download::download_table;
 pub use error::Error;
 pub use schemas::read_schema_folder;
 pub use storage::StorageError;

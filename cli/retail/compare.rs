@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use lake_client::retail::{self, Comparison, Measured};
 
 use super::StreamArgs;
@@ -20,7 +20,7 @@ pub struct Args {
     /// The folder that `lake retail consume` wrote to
     #[arg(long, default_value = super::JSON_FOLDER, value_name = "FOLDER")]
     output: PathBuf,
-    /// The lake, on this machine
+    /// The lake: a path, file:// or s3://
     #[arg(
         long,
         env = "DATA_LAKE",
@@ -36,18 +36,19 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub async fn run(self) -> anyhow::Result<()> {
         let (topic, json_folder) = (self.stream.topic(), self.output.display());
-        let lake = self
-            .data_lake
-            .strip_prefix("file://")
-            .unwrap_or(&self.data_lake);
-        ensure!(
-            !lake.contains("://"),
-            "compare times local files: copy {lake} to a folder, and pass it as --data-lake"
-        );
+        let lake = &self.data_lake;
         let spinner = progress::spinner("reading both");
-        let comparison = retail::compare(topic, &self.output, Path::new(lake), &self.column)?;
+        let mut folder = Path::new(lake.strip_prefix("file://").unwrap_or(lake));
+        // Both sums are timed on local files.
+        let copy;
+        if folder.to_string_lossy().contains("://") {
+            copy = tempfile::tempdir().context("cannot make a temporary folder")?;
+            lake_broker::download_table(lake, topic, copy.path()).await?;
+            folder = copy.path();
+        }
+        let comparison = retail::compare(topic, &self.output, folder, &self.column)?;
         drop(spinner);
         ensure!(
             comparison.json.files > 0,
@@ -55,7 +56,7 @@ impl Args {
         );
         ensure!(
             comparison.parquet.files > 0,
-            "{lake} has no Parquet of {topic}: only lake writes it, and only for a topic with a schema"
+            "{lake} has no Parquet of {topic}: lake writes it for a topic with a schema; is --data-lake where the broker writes?"
         );
         self.listing
             .print(&comparison, |page| self.describe(&comparison, page))

@@ -33,7 +33,7 @@ impl Args {
         match self.command {
             Command::Produce(args) => args.run(&self.broker).await,
             Command::Consume(args) => args.run(&self.broker).await,
-            Command::Compare(args) => args.run(),
+            Command::Compare(args) => args.run().await,
         }
     }
 }

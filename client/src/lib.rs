@@ -1,21 +1,25 @@
 //! A small async Kafka client, for lake and for Apache Kafka.
 //!
-//! ```no_run
-//! use lake_client::{Client, NewRecord, Producer, ProducerConfig, Reader};
+//! [`Client::connect`] gives a handle on a cluster, whose methods are the admin calls. A
+//! [`Producer`] writes to a topic. A [`Reader`] reads chosen partitions, a [`Consumer`] reads as a
+//! member of a group, and a [`Scan`] reads a range and ends.
 //!
-//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! let client = Client::connect("localhost:9092").await?;
+//! ```
+//! # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/example_broker.rs"));
+//! # fn main() { with_broker(async |client| {
+//! use lake_client::{NewRecord, Producer, ProducerConfig, Reader};
 //!
 //! let mut producer = Producer::new(&client, "greetings", ProducerConfig::default()).await?;
 //! producer.send(NewRecord::new("hello").with_key("en")).await?;
 //! producer.flush().await?;
 //!
 //! let mut reader = Reader::of_topic(&client, "greetings").await?;
-//! for record in reader.poll().await? {
-//!     println!("{} at {}: {:?}", record.source, record.offset, record.value);
+//! let mut records = Vec::new();
+//! while records.is_empty() {
+//!     records = reader.poll().await?;
 //! }
-//! # Ok(())
-//! # }
+//! assert_eq!(records[0].value.as_deref(), Some(&b"hello"[..]));
+//! # Ok(()) }) }
 //! ```
 
 mod admin;
@@ -44,3 +48,7 @@ pub use kafka_protocol::ResponseError as ErrorCode;
 pub use lake_wire::batch::{Compression, Header};
 pub use producer::{Producer, ProducerConfig, Report, Undelivered};
 pub use record::{NewRecord, Record, TopicPartition};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/client.md")]
+struct Manual;

@@ -134,10 +134,7 @@ impl Client {
         let committed = Coordinator::new(self, group)
             .commit(&Generation::NONE, offsets)
             .await;
-        committed.map_err(|error| match error.is_rebalance() {
-            true => Error::GroupInUse(group.to_owned()),
-            false => error,
-        })
+        committed.map_err(|error| about_group(error, group))
     }
 
     /// Deletes a group and its offsets. It must have no members.
@@ -146,14 +143,8 @@ impl Client {
         let request =
             DeleteGroupsRequest::default().with_groups_names(vec![coordinator.group.clone()]);
         let read = |deleted: DeleteGroupsResponse| check(only(deleted.results)?.error_code);
-        coordinator
-            .ask(&request, read)
-            .await
-            .map_err(|error| match error.code() {
-                Some(Code::GroupIdNotFound) => Error::UnknownGroup(group.to_owned()),
-                Some(Code::NonEmptyGroup) => Error::GroupInUse(group.to_owned()),
-                _ => error,
-            })
+        let deleted = coordinator.ask(&request, read).await;
+        deleted.map_err(|error| about_group(error, group))
     }
 
     /// Those of `partitions` that exist and have a leader.
@@ -169,6 +160,23 @@ impl Client {
         }
         served.retain(|source| self.known_leader(source).is_some());
         Ok(served)
+    }
+}
+
+/// Puts into words why a group cannot be changed.
+fn about_group(error: Error, group: &str) -> Error {
+    match error.code() {
+        Some(Code::GroupIdNotFound) => Error::UnknownGroup(group.to_owned()),
+        Some(code @ Code::GroupAuthorizationFailed) => Error::Broker {
+            code,
+            message: Some(format!(
+                "the broker does not let you change group {group:?}"
+            )),
+        },
+        code if code == Some(Code::NonEmptyGroup) || error.is_rebalance() => {
+            Error::GroupInUse(group.to_owned())
+        }
+        _ => error,
     }
 }
 

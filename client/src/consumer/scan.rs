@@ -11,6 +11,24 @@ use crate::{
 const PARTITION_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Reads the selected records of a topic, and ends where the topic ended when the scan began.
+///
+/// ```
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/example_broker.rs"));
+/// # fn main() { with_broker(async |client| {
+/// use lake_client::{Origin, Scan, Selection};
+/// # let mut producer = lake_client::Producer::new(&client, "log", Default::default()).await?;
+/// # for _ in 0..5 { producer.send(lake_client::NewRecord::new("line")).await?; }
+/// # producer.flush().await?;
+///
+/// let last_two = Selection { from: Origin::Last(2), ..Selection::default() };
+/// let mut scan = Scan::start(&client, "log", last_two).await?;
+/// let mut offsets = Vec::new();
+/// while let Some(records) = scan.next().await? {
+///     offsets.extend(records.iter().map(|record| record.offset));
+/// }
+/// assert_eq!(offsets, [3, 4]);
+/// # Ok(()) }) }
+/// ```
 #[derive(Debug)]
 pub struct Scan {
     client: Client,

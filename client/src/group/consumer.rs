@@ -13,17 +13,24 @@ use crate::{Client, Offsets, Position, Reader, ReaderConfig, Record, Result, Top
 /// Heartbeats go on in the background, but a member that does not poll within a minute of a
 /// rebalance is left out of it. End with [`close`](Self::close).
 ///
-/// ```no_run
-/// use lake_client::{Client, Consumer, ConsumerConfig, Event};
+/// ```
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/example_broker.rs"));
+/// # fn main() { with_broker(async |client| {
+/// use lake_client::{Consumer, ConsumerConfig, Event};
+/// # let mut producer = lake_client::Producer::new(&client, "orders", Default::default()).await?;
+/// # producer.send(lake_client::NewRecord::new("{}")).await?;
+/// # producer.flush().await?;
 ///
-/// # async fn example(client: Client) -> lake_client::Result<()> {
 /// let mut consumer = Consumer::new(&client, "billing", &["orders"], ConsumerConfig::default());
-/// loop {
+/// let mut billed = 0;
+/// while billed < 1 {
 ///     if let Event::Records(records) = consumer.poll().await? {
-///         println!("{} more", records.len());
+///         billed += records.len();
 ///     }
 /// }
-/// # }
+/// consumer.close().await?;
+/// assert_eq!(client.group("billing").await?.offsets[0].committed, Some(1));
+/// # Ok(()) }) }
 /// ```
 #[derive(Debug)]
 pub struct Consumer {

@@ -28,6 +28,20 @@ pub enum LoadError {
 /// [`finish`] afterwards, even after an error or after cancelling this.
 ///
 /// `progress` is told now and then how many bytes have been read.
+///
+/// ```
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/example_broker.rs"));
+/// # fn main() { with_broker(async |client| {
+/// use lake_client::json::{self, Codec, Encoder, Input, Layout};
+///
+/// let mut input = Input::new(&br#"[{"id": "a"}, {"id": "b"}]"#[..], Layout::ArrayOrSequence);
+/// let mut encoder = Encoder::new(Codec::default(), None, Some("id".into()));
+/// let mut producer = lake_client::Producer::new(&client, "ids", Default::default()).await?;
+/// let loaded = json::load(&mut input, &mut encoder, &mut producer, |_| {}).await;
+/// json::finish(&mut producer).await.and(loaded)?;
+/// assert_eq!(producer.delivered(), 2);
+/// # Ok(()) }) }
+/// ```
 pub async fn load(
     input: &mut Input,
     encoder: &mut Encoder,

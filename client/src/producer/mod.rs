@@ -31,6 +31,21 @@ const PARTITION_CHECK_MILLIS: u64 = 60_000;
 /// changes of leader. A record that the broker refuses is reported with the reason, and the rest of
 /// its batch is sent again without it. Dropping the producer abandons what is not yet delivered, so
 /// [`flush`](Self::flush) first.
+///
+/// ```
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/example_broker.rs"));
+/// # fn main() { with_broker(async |client| {
+/// use lake_client::{NewRecord, Producer, ProducerConfig, Report};
+///
+/// let print = |report: Report| println!("line {}: {:?}", report.tag, report.outcome);
+/// let mut producer = Producer::with_reports(&client, "log", ProducerConfig::default(), print).await?;
+/// for (number, line) in (1..).zip(["started", "stopped"]) {
+///     producer.send(NewRecord::new(line).with_tag(number)).await?;
+/// }
+/// producer.flush().await?;
+/// assert_eq!(producer.delivered(), 2);
+/// # Ok(()) }) }
+/// ```
 #[derive(Debug)]
 pub struct Producer {
     client: Client,

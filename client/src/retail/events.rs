@@ -34,6 +34,15 @@ impl Stream {
 }
 
 /// An endless source of one kind of event.
+///
+/// ```
+/// use lake_client::retail::{Generator, Stream};
+///
+/// let mut orders = Generator::new(Stream::Orders, Some(7));
+/// let (key, json) = orders.next(chrono::Utc::now());
+/// let order: serde_json::Value = serde_json::from_slice(json).unwrap();
+/// assert_eq!(order["customer_id"], key);
+/// ```
 #[derive(Debug)]
 pub struct Generator {
     stream: Stream,
