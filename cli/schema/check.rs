@@ -125,9 +125,9 @@ async fn read_changed(topic: &str, location: &str) -> anyhow::Result<SchemaFolde
         .into_iter()
         .find(|part| stem.ends_with(part))
         .unwrap_or_default();
-    let extension = path
-        .extension()
-        .map_or("json".into(), |extension| extension.to_string_lossy());
+    let extension = path.extension().map_or("json".into(), |extension| {
+        extension.to_string_lossy().to_lowercase()
+    });
     let files = [(format!("{topic}{part}.{extension}"), text)];
     SchemaFolder::new(files.into()).with_context(|| format!("cannot use {location}"))
 }

@@ -12,7 +12,10 @@ pub fn load() -> anyhow::Result<()> {
         return Ok(());
     }
     let text = fs::read_to_string(FILE).context("cannot read .env")?;
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let text = text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n");
     match dotenvy::from_read(text.as_bytes()) {
         // The line itself may hold a secret, so only its number is shown.
         Err(dotenvy::Error::LineParse(fragment, _)) => {

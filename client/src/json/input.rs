@@ -12,6 +12,8 @@ use super::text::is_space;
 const MAX_RECORD_BYTES: usize = 16 << 20;
 const BLOCK_BYTES: usize = 256 << 10;
 const BLOCKS_AHEAD: usize = 8;
+/// How much an error quotes on each side of the fault.
+const EXCERPT_BYTES: usize = 20;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// A file or a pipe of records. A thread of its own reads ahead.
@@ -235,25 +237,34 @@ impl Input {
             && !self.rest()[values.byte_offset()..].trim_ascii().is_empty()
     }
 
-    /// The parser's message, with its line counted from the start of the input.
+    /// The parser's message, with the text at fault and its line in the whole input.
     fn explain(&self, error: &serde_json::Error) -> String {
+        if error.is_eof() {
+            return "this is not JSON: the input ends inside the record".to_owned();
+        }
         let message = error.to_string();
         let message = message
             .rsplit_once(" at line ")
             .map_or(&*message, |(message, _)| message);
-        match (error.is_eof(), error.line() as u64) {
-            (true, _) => "this is not JSON: the input ends inside the record".to_owned(),
-            (_, ..=1) => format!(
-                "this is not JSON: {message}, {} bytes into the record",
-                error.column()
+        let (lines_in, column) = (error.line().saturating_sub(1), error.column());
+        let line = self.rest().split(|byte| *byte == b'\n').nth(lines_in);
+        let (before, from) = line
+            .unwrap_or_default()
+            .split_at_checked(column.saturating_sub(1))
+            .unwrap_or_default();
+        let before = &before[before.len().saturating_sub(EXCERPT_BYTES)..];
+        let excerpt = [before, &from[..from.len().min(EXCERPT_BYTES)]].concat();
+        let excerpt = String::from_utf8_lossy(excerpt.trim_ascii());
+        let place = match lines_in as u64 {
+            0 => format!("byte {column} of the record"),
+            _ => format!(
+                "line {}, column {column}",
+                self.place.line + lines_in as u64
             ),
-            (_, line) => {
-                let line = self.place.line + line - 1;
-                format!(
-                    "this is not JSON: {message} at line {line}, column {}",
-                    error.column()
-                )
-            }
+        };
+        match excerpt.trim_matches(char::REPLACEMENT_CHARACTER) {
+            "" => format!("this is not JSON: {message} at {place}"),
+            excerpt => format!("this is not JSON: {message} at {place}, near {excerpt}"),
         }
     }
 

@@ -167,7 +167,7 @@ fn malformed_input_is_named_by_line_and_cause() {
     for (input, expected) in [
         (
             &b"{}\n\n{\"a\":x}"[..],
-            "line 3: this is not JSON: expected value, 6 bytes into the record",
+            r#"line 3: this is not JSON: expected value at byte 6 of the record, near {"a":x}"#,
         ),
         (
             b"{}\n{\"a\":1\n{}",

@@ -1,21 +1,29 @@
 //! What needs no broker, and what the other commands say when there is none.
 
 use serde_json::json;
+use tokio::net::TcpSocket;
 
 use super::shell::{Running, Shell};
 use super::{ORDERS, assert_says, json_lines, pluck};
 use crate::support::Cluster;
 
-/// A port that is never handed out to a listener.
-const NOWHERE: &str = "127.0.0.1:1";
+/// A port that is taken, so that nothing else gets it, and refuses connections.
+fn deaf_port() -> (TcpSocket, String) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    (socket, address)
+}
 
+/// A shell in which a command that looks for a broker fails.
 fn shell() -> Shell {
-    Shell::on(&Cluster::at(NOWHERE))
+    Shell::on(&Cluster::at("none://"))
 }
 
 #[test]
 fn each_command_names_the_address_at_which_no_broker_listens() {
-    let shell = shell();
+    let (_socket, address) = deaf_port();
+    let shell = Shell::on(&Cluster::at(&address));
     for command in [
         "cat produce t",
         "cat consume t --follow",
@@ -38,7 +46,7 @@ fn each_command_names_the_address_at_which_no_broker_listens() {
     ] {
         assert_says(
             &shell.run(command).error(),
-            &["no broker is listening", NOWHERE],
+            &["no broker is listening", &address],
         );
     }
 }
@@ -53,16 +61,18 @@ fn address_comes_from_the_flag_then_the_variables_then_the_env_file() {
             .envs(broker.map(|it| ("BROKER", it)));
         Running::new(&mut command, b"").wait().error()
     };
-    shell.write(
-        ".env",
-        "\u{feff}HOST=localhost\r\n\r\nADVERTISED_LISTENER_URL=\"tcp://${HOST}:1\"\r\n",
-    );
-    assert_says(&error("status", None), &["at localhost:1:"]);
-    assert_says(&error("status", Some(NOWHERE)), &[NOWHERE]);
-    assert_says(
-        &error("status --broker tcp://[::1]:1", Some(NOWHERE)),
-        &["[::1]:1"],
-    );
+    let [(_a, advertised), (_b, variable), (_c, flag)] = [(); 3].map(|()| deaf_port());
+    for end in ["\n", "\r\n", "\r"] {
+        let url = r#"ADVERTISED_LISTENER_URL="tcp://${ADDRESS}""#;
+        shell.write(
+            ".env",
+            format!("\u{feff}ADDRESS={advertised}{end}{end}{url}"),
+        );
+        assert_says(&error("status", None), &[&advertised]);
+    }
+    assert_says(&error("status", Some(&variable)), &[&variable]);
+    let with_flag = format!("status --broker tcp://{flag}");
+    assert_says(&error(&with_flag, Some(&variable)), &[&flag]);
 }
 
 #[test]
