@@ -40,7 +40,7 @@ class Cost:
 def measure(command: Command, stdin: IO[bytes] | None = None, output: Path | None = None) -> Cost:
     # `ru_maxrss` would count this interpreter's memory, which the child has until it runs.
     started, peak_kilobytes = time.perf_counter(), 0
-    with open(output or os.devnull, "wb") as stdout:
+    with Path(output or os.devnull).open("wb") as stdout:
         child = subprocess.Popen(command, stdin=stdin, stdout=stdout, stderr=subprocess.DEVNULL)
     while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
         status = Path(f"/proc/{child.pid}/status").read_text()
@@ -107,7 +107,11 @@ def speed(server: Server, folder: Path, options: argparse.Namespace) -> None:
             consumers = {
                 "kcat -C": read,
                 # By default librdkafka rests for a second whenever its queue is full.
-                "kcat -C, tuned": [*read, "-Xqueued.min.messages=1000000", "-Xfetch.wait.max.ms=10"],
+                "kcat -C, tuned": [
+                    *read,
+                    "-Xqueued.min.messages=1000000",
+                    "-Xfetch.wait.max.ms=10",
+                ],
                 "cat consume": lake(server, "cat", "consume", topic),
                 "cat consume, text": lake(server, "cat", "consume", topic, "--format", "text"),
             }
@@ -152,7 +156,9 @@ def retail(server: Server, _folder: Path, options: argparse.Namespace) -> None:
     command = lake(server, "retail", "produce", "--count", str(RUST_EVENTS), "--no-wait")
     ours = RUST_EVENTS / median([measure(command) for _ in range(options.rounds)]).cpu_seconds
     print("orders made and sent per CPU-second")
-    print(f"  {'Python':20}{theirs:10,.0f}\n  {'retail produce':20}{ours:10,.0f}{ours / theirs:6.0f}x")
+    print(
+        f"  {'Python':20}{theirs:10,.0f}\n  {'retail produce':20}{ours:10,.0f}{ours / theirs:6.0f}x"
+    )
 
 
 def small(server: Server, _folder: Path, _options: argparse.Namespace) -> None:

@@ -79,7 +79,11 @@ def test_nothing_is_lost_or_repeated_when_a_node_of_three_is_killed(tmp_path):
         children = []
 
         def start(command, **streams):
-            arguments = [os.environ["LAKE"], *command.split(), f"--broker={doomed.host}:{doomed.port}"]
+            arguments = [
+                os.environ["LAKE"],
+                *command.split(),
+                f"--broker={doomed.host}:{doomed.port}",
+            ]
             children.append(subprocess.Popen(arguments, cwd=tmp_path, **streams))
             return children[-1]
 
