@@ -68,7 +68,7 @@ def lake_rate(events: list[Event], batch_events: int) -> tuple[float, float, flo
         send(server, itertools.islice(itertools.cycle(events), count), batch_events)
         elapsed, cpu_seconds = time.monotonic() - started, server.cpu_seconds()
         table = duckdb.read_parquet(f"{server.folder}/lake/orders/*/*.parquet")
-        if table.count("*").fetchone() != (count,):
+        if table.count("*").fetchall() != [(count,)]:
             raise SystemExit("the lake does not hold every event once")
         return count / cpu_seconds, count / elapsed, server.peak_megabytes()
 
