@@ -113,6 +113,21 @@ impl Args {
         }
         page.table(["PROBLEM"], problems.into_iter().map(|problem| [problem]));
 
+        let open = status.topics.iter().filter_map(|topic| {
+            let open = topic.lake.as_ref()?.held_by.as_ref()?;
+            let [since, until] = [open.started_at, open.times_out_at].map(time::show);
+            Some([
+                topic.name.clone(),
+                open.transactional_id.clone(),
+                since,
+                until,
+            ])
+        });
+        page.table(
+            ["TOPIC", "HELD BY TRANSACTION", "OPEN SINCE", "TIMES OUT AT"],
+            open,
+        );
+
         let shown = if self.topic.is_some() {
             usize::MAX
         } else {

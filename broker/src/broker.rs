@@ -121,9 +121,10 @@ impl Broker {
         self.node.schemas.described()
     }
 
-    /// Returns once every record that was acknowledged before the call is in the lake.
+    /// Returns once every record that was committed before the call is in the lake.
     ///
-    /// If a write fails, this reports it; the broker itself keeps trying.
+    /// If a write fails, this reports it; the broker itself keeps trying. Committed records that
+    /// lie behind an open transaction are waited for, until it ends or times out.
     pub async fn flush(&self) -> Result<(), Error> {
         self.node.lake.flush_once().await.map_err(Error::Lake)
     }
@@ -181,6 +182,7 @@ async fn supervise(
     lake.spawn(lake_writer);
     let mut upkeep = JoinSet::new();
     upkeep.spawn(cleaner::run(node.journal.clone()));
+    upkeep.spawn(cleaner::expiry::run(node.journal.clone()));
     upkeep.spawn(node.schemas.clone().follow());
     upkeep.spawn({
         let node = node.clone();
@@ -199,7 +201,7 @@ async fn supervise(
     server.join_next().await;
     upkeep.shutdown().await;
     let flushed = match failure {
-        None => node.lake.flush_once().await.map_err(Error::Lake),
+        None => node.lake.flush_last().await.map_err(Error::Lake),
         Some(failure) => Err(Error::Stopped(failure)),
     };
     node.lake.close();

@@ -113,6 +113,19 @@ pub struct LakeStatus {
     pub lag: i64,
     /// Why the last write failed, until one succeeds.
     pub error: Option<String>,
+    /// The oldest open transaction with records in the topic. Nothing behind them can land yet.
+    pub held_by: Option<OpenTransaction>,
+}
+
+/// A transaction that the lake waits for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenTransaction {
+    /// Its producer's `transactional.id`.
+    pub transactional_id: String,
+    /// When it began, in milliseconds since the Unix epoch.
+    pub started_at: i64,
+    /// When the broker will abort it, if it is still open.
+    pub times_out_at: i64,
 }
 
 /// Why a record was refused.

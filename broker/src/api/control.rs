@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use lake_wire::control::{ControlRequest, ControlResponse, LakeStatus, Status, TopicStatus};
+use lake_wire::control::{
+    ControlRequest, ControlResponse, LakeStatus, OpenTransaction, Status, TopicStatus,
+};
 
 use super::Call;
 use crate::lake::Rebuilding;
 use crate::node::Node;
-use crate::state::Topic;
+use crate::state::{State, Topic};
 
 pub(super) async fn handle(call: &Call<'_>, request: ControlRequest) -> ControlResponse {
     carry_out(call.node, request)
@@ -33,11 +35,10 @@ async fn carry_out(node: &Node, request: ControlRequest) -> Result<ControlRespon
             Ok(ControlResponse::Done)
         }
         ControlRequest::Status => {
-            let topics = node
-                .journal
-                .state()
+            let state = node.journal.state();
+            let topics = state
                 .topics()
-                .map(|topic| topic_status(node, topic))
+                .map(|topic| topic_status(node, &state, topic))
                 .collect();
             let (data_lake, schema_error) = (node.lake.location(), node.schemas.folder_problem());
             Ok(ControlResponse::Status(Status {
@@ -68,7 +69,7 @@ async fn carry_out(node: &Node, request: ControlRequest) -> Result<ControlRespon
     }
 }
 
-fn topic_status(node: &Node, topic: &Topic) -> TopicStatus {
+fn topic_status(node: &Node, state: &State, topic: &Topic) -> TopicStatus {
     let partitions = || topic.partitions.iter();
     let lake = topic.table.as_ref().map(|_| LakeStatus {
         rows: partitions()
@@ -79,6 +80,14 @@ fn topic_status(node: &Node, topic: &Topic) -> TopicStatus {
             .sum(),
         lag: topic.lake_lag(),
         error: node.lake.failure(topic.id),
+        held_by: state
+            .transactions()
+            .oldest_open_in(topic)
+            .map(|(id, open)| OpenTransaction {
+                transactional_id: id.clone(),
+                started_at: open.started_at,
+                times_out_at: open.times_out_at(),
+            }),
     });
     let refusals = node.refusals.of_topic(topic.id);
     TopicStatus {

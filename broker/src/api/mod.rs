@@ -7,6 +7,7 @@ mod control;
 mod error;
 mod groups;
 mod records;
+mod transactions;
 
 use std::collections::HashSet;
 use std::hash::Hash;
@@ -107,7 +108,15 @@ apis! {
     FetchRequest => records::fetch::handle,
     ListOffsetsRequest => records::list_offsets::handle,
     OffsetForLeaderEpochRequest => records::offset_for_leader_epoch::handle,
-    InitProducerIdRequest => records::init_producer_id::handle,
+
+    InitProducerIdRequest => transactions::init_producer_id::handle,
+    AddPartitionsToTxnRequest => transactions::add_partitions_to_txn::handle,
+    AddOffsetsToTxnRequest => transactions::add_offsets_to_txn::handle,
+    TxnOffsetCommitRequest => transactions::txn_offset_commit::handle,
+    EndTxnRequest => transactions::end_txn::handle,
+    DescribeTransactionsRequest => transactions::describe_transactions::handle,
+    ListTransactionsRequest => transactions::list_transactions::handle,
+    DescribeProducersRequest => transactions::describe_producers::handle,
 
     ApiVersionsRequest => cluster::api_versions::handle,
     MetadataRequest => cluster::metadata::handle,

@@ -23,7 +23,8 @@ pub(super) struct Compactor {
 /// A partition that may be due.
 struct Candidate {
     partition: PartitionId,
-    /// The offsets that are not compacted yet, and that the lake already has.
+    /// The offsets that are not compacted yet, that the lake already has, and that no open
+    /// transaction reaches into.
     dirty: std::ops::Range<i64>,
     before: Compaction,
     tombstones_expired: bool,
@@ -70,7 +71,9 @@ impl Compactor {
             let settings = &topic.settings;
             for (id, partition) in topic.each_partition() {
                 let (log, before) = (&partition.log, partition.log.compaction);
-                let end = topic.lake_hold(partition).unwrap_or(log.high_watermark());
+                let end = partition
+                    .decided_end()
+                    .min(topic.lake_hold(partition).unwrap_or(i64::MAX));
                 let dirty = before.clean_offset.max(log.start_offset())..end;
                 let tombstones_expired = before.tombstones.is_some_and(|horizon| {
                     horizon.offset <= end && now - horizon.at >= settings.delete_retention_ms
@@ -151,6 +154,10 @@ impl Candidate {
             ..
         } = self;
         let expired = before.tombstones.filter(|_| self.tombstones_expired);
+        if expired.is_some() {
+            // One that found aborted records before the last round has yet to ask who wrote them.
+            journal.wait_for_readers().await;
+        }
         let mut thinner = Thinner::new(dirty.start, expired.map_or(0, |horizon| horizon.offset));
         while !thinner.is_full() {
             let offsets = thinner.end_offset()..dirty.end;

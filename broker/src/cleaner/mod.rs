@@ -1,10 +1,13 @@
-//! The background cleaner: retention, key compaction, and giving disk space back.
+//! The background cleaner: retention, key compaction, expiry, and giving disk space back.
 //!
 //! It only proposes entries. `State::apply` keeps every byte that the lake still needs, and refuses
 //! a rewrite whose extents changed meanwhile.
 
 mod compaction;
+pub(crate) mod expiry;
 mod packer;
+#[cfg(test)]
+mod proptests;
 mod reclaim;
 mod retention;
 #[cfg(test)]
@@ -17,12 +20,9 @@ use tracing::error;
 
 use crate::clock::now_ms;
 use crate::journal::Journal;
-use crate::state::{Entry, Refusal};
+use crate::state::Refusal;
 
 const INTERVAL: Duration = Duration::from_secs(1);
-/// Kafka's `producer.id.expiration.ms`.
-const PRODUCER_EXPIRY_MS: i64 = 24 * 60 * 60 * 1000;
-const PRODUCER_CHECK_MS: i64 = 10 * 60 * 1000;
 
 pub(crate) struct Cleaner {
     journal: Journal,
@@ -30,7 +30,6 @@ pub(crate) struct Cleaner {
     compactor: compaction::Compactor,
     reclaimer: reclaim::Reclaimer,
     packs: packer::Packs,
-    producers_checked_at: i64,
 }
 
 pub(crate) async fn run(journal: Journal) {
@@ -58,7 +57,6 @@ impl Cleaner {
             compactor: Default::default(),
             reclaimer: Default::default(),
             packs: Default::default(),
-            producers_checked_at: 0,
         }
     }
 
@@ -70,30 +68,6 @@ impl Cleaner {
             .compact_due(&self.journal, &mut self.packs, now)
             .await;
         let reclaimed = self.reclaimer.reclaim(&self.journal, &mut self.packs).await;
-        retained
-            .and(compacted)
-            .and(reclaimed)
-            .and(self.expire_producers(now).await)
-    }
-
-    async fn expire_producers(&mut self, now: i64) -> Result<(), Refusal> {
-        if now - self.producers_checked_at < PRODUCER_CHECK_MS {
-            return Ok(());
-        }
-        self.producers_checked_at = now;
-        let idle_since = now - PRODUCER_EXPIRY_MS;
-        let any_idle = {
-            let state = self.journal.state();
-            let partitions = state.topics().flat_map(|topic| &topic.partitions);
-            partitions
-                .flat_map(|each| each.producers.iter())
-                .any(|(_, producer)| producer.last_seen_at < idle_since)
-        };
-        if any_idle {
-            self.journal
-                .commit(Entry::ExpireProducers { idle_since })
-                .await?;
-        }
-        Ok(())
+        retained.and(compacted).and(reclaimed)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::thinner::Thinner;
 use crate::journal::{IndexBuilder, Journal};
-use crate::state::{Entry, Extent, IndexedBatch, PartitionId, Refusal};
+use crate::state::{Aborted, Entry, Extent, IndexedBatch, PartitionId, Refusal};
 use crate::storage::{FileName, LogFile};
 use crate::task::blocking;
 
@@ -40,6 +40,7 @@ enum Step {
         partition: PartitionId,
         old: Vec<Extent>,
         new: Vec<IndexedBatch>,
+        aborted: Vec<Aborted>,
     },
     Then(Entry),
 }
@@ -70,10 +71,12 @@ impl<'a> Packer<'a> {
                 old.push(extent);
             }
             if !old.is_empty() {
+                let aborted = self.aborted_among(partition, &new).await?;
                 self.steps.push(Step::Replace {
                     partition,
                     old,
                     new,
+                    aborted,
                 });
             }
             if self.is_full() {
@@ -98,6 +101,27 @@ impl<'a> Packer<'a> {
 
     fn is_full(&self) -> bool {
         self.bytes.len() >= FULL_BYTES || self.batch_count >= FULL_BATCHES
+    }
+
+    /// The aborted transactions whose markers are among `batches`.
+    async fn aborted_among(
+        &self,
+        partition: PartitionId,
+        batches: &[IndexedBatch],
+    ) -> Result<Vec<Aborted>, Refusal> {
+        let (Some(first), Some(last)) = (batches.first(), batches.last()) else {
+            return Ok(Vec::new());
+        };
+        let reader = self.journal.reader().await;
+        let mut aborted = reader
+            .aborted(partition, first.base_offset..last.end_offset())
+            .await?;
+        aborted.retain(|each| {
+            batches
+                .binary_search_by_key(&each.marker_offset, |batch| batch.base_offset)
+                .is_ok()
+        });
+        Ok(aborted)
     }
 
     async fn copy(
@@ -148,10 +172,11 @@ impl<'a> Packer<'a> {
                 partition,
                 old,
                 new,
+                aborted,
             } => Entry::ReplaceExtents {
                 partition,
                 old,
-                new: (!new.is_empty()).then(|| index.add(&new)),
+                new: (!new.is_empty()).then(|| index.add(&new, &aborted)),
             },
         };
         let entries: Vec<_> = steps.into_iter().map(entry).collect();

@@ -1,14 +1,10 @@
-use std::collections::BTreeMap;
-
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-
+use super::proptests::TestProducer;
 use super::*;
-use crate::journal::tests::{Row, TestJournal};
+use crate::journal::tests::TestJournal;
 use crate::state::tests::{PARTITION, TOPIC, create_topic, id_schema};
-use crate::state::{LakeProgress, PartitionId, TopicId};
+use crate::state::{Entry, LakeProgress, PartitionId, TopicId};
 
-const COMPACT_AT_ONCE: [(&str, &str); 4] = [
+pub(super) const COMPACT_AT_ONCE: [(&str, &str); 4] = [
     ("cleanup.policy", "compact"),
     ("segment.ms", "1"),
     ("min.cleanable.dirty.ratio", "0"),
@@ -189,139 +185,50 @@ async fn compaction_waits_for_the_lake_and_for_the_minimum_lag() {
     assert_eq!(offsets(&test).await, [2, 3]);
 }
 
-#[derive(Clone, Debug)]
-enum Operation {
-    Append {
-        partition: i32,
-        keys: Vec<u8>,
-        size_bytes: Option<usize>,
-    },
-    DeleteRecords {
-        partition: i32,
-        count: i64,
-    },
-    Clean,
-    FailAfter(i64),
-    Heal,
-    Restart,
-}
-
-fn operation() -> impl Strategy<Value = Operation> {
-    let size = prop::option::weighted(0.8, prop_oneof![0..20usize, 20_000..40_000usize]);
-    prop_oneof![
-        8 => (0..2, prop::collection::vec(0..6u8, 1..4), size)
-            .prop_map(|(partition, keys, size_bytes)| Operation::Append { partition, keys, size_bytes }),
-        1 => (0..2, 1..8i64).prop_map(|(partition, count)| Operation::DeleteRecords { partition, count }),
-        4 => Just(Operation::Clean),
-        1 => (0..8i64).prop_map(Operation::FailAfter),
-        2 => Just(Operation::Heal),
-        1 => Just(Operation::Restart),
-    ]
-}
-
-/// Every acknowledged record of a partition, and where its log starts.
-#[derive(Default)]
-struct Model {
-    rows: Vec<Row>,
-    start_offset: i64,
-}
-
-impl Model {
-    fn check(&self, actual: &[Row], compacts: bool) {
-        let expected = &self.rows[self.start_offset as usize..];
-        if !compacts {
-            return assert!(actual == expected, "the log differs from the model");
-        }
-        assert!(actual.is_sorted_by(|a, b| a.0 < b.0));
-        assert!(actual.iter().all(|row| *row == self.rows[row.0 as usize]));
-        // A reader that keeps each key's last value, and forgets it on a tombstone, ends up the same.
-        let table = |rows: &[Row]| {
-            let latest: BTreeMap<_, _> = rows
-                .iter()
-                .map(|row| (row.1.clone(), row.2.is_some().then_some(row.0)))
-                .collect();
-            Vec::from_iter(latest.into_values().flatten())
-        };
-        assert_eq!(table(actual), table(expected));
+#[tokio::test]
+async fn compaction_stops_at_an_open_transaction_and_later_drops_what_is_aborted_and_the_markers() {
+    let test = TestJournal::new(&COMPACT_AT_ONCE).await;
+    let mut producer = TestProducer::new(&test, "ana").await;
+    test.append(PARTITION, 1, &[("a", Some("kept"))])
+        .await
+        .unwrap();
+    producer
+        .append(&test, PARTITION, 1, &[("a", Some("aborted"))])
+        .await
+        .unwrap();
+    for _ in 0..2 {
+        test.append(PARTITION, 1, &[("b", Some("1"))])
+            .await
+            .unwrap();
     }
-}
-
-async fn follow_the_model(operations: Vec<Operation>, compacts: bool) {
-    let mut test = TestJournal::new(if compacts {
-        &COMPACT_AT_ONCE
-    } else {
-        &[("retention.ms", "-1")]
-    })
-    .await;
-    let mut cleaner = Cleaner::new(test.journal.clone());
-    let mut models = [Model::default(), Model::default()];
-    let id = |index| PartitionId {
-        topic: TOPIC,
-        index,
+    let batches = async || {
+        let batches = test
+            .journal
+            .reader()
+            .await
+            .read(PARTITION, 0..9, usize::MAX)
+            .await
+            .unwrap();
+        Vec::from_iter(batches.iter().map(|stored| stored.index.base_offset))
     };
-    for (now, operation) in (0..)
-        .step_by(10_000)
-        .zip(operations.into_iter().chain([Operation::Restart]))
-    {
-        match operation {
-            Operation::Append {
-                partition,
-                keys,
-                size_bytes,
-            } => {
-                let value = size_bytes.map(|size| format!("{now:size$}"));
-                let keys: Vec<_> = keys.iter().map(u8::to_string).collect();
-                let records: Vec<_> = keys
-                    .iter()
-                    .map(|key| (key.as_str(), value.as_deref()))
-                    .collect();
-                if let Ok(base_offset) = test.append(id(partition), now, &records).await {
-                    let rows = &mut models[partition as usize].rows;
-                    assert_eq!(base_offset, rows.len() as i64);
-                    rows.extend(
-                        (base_offset..)
-                            .zip(keys)
-                            .map(|(offset, key)| (offset, key, value.clone())),
-                    );
-                }
-            }
-            Operation::DeleteRecords { partition, count } => {
-                let model = &mut models[partition as usize];
-                let offset = (model.start_offset + count).min(model.rows.len() as i64);
-                if test
-                    .journal
-                    .commit(Entry::AdvanceLogStart {
-                        partition: id(partition),
-                        offset,
-                    })
-                    .await
-                    .is_ok()
-                {
-                    model.start_offset = offset;
-                }
-            }
-            Operation::Clean => drop(cleaner.pass(now).await),
-            Operation::FailAfter(count) => test.storage.fail_after(count),
-            Operation::Heal => test.storage.heal(),
-            Operation::Restart => {
-                test = test.restart().await.unwrap();
-                cleaner = Cleaner::new(test.journal.clone());
-            }
-        }
-        for (index, model) in (0..).zip(&models) {
-            model.check(&test.rows(id(index)).await.unwrap(), compacts);
-        }
-    }
-}
+    clean(&test, 0).await;
+    assert_eq!(batches().await, [0, 1, 2, 3]);
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-    #[test]
-    fn log_follows_a_model_through_cleaning_failed_writes_and_restarts(
-        operations in prop::collection::vec(operation(), 0..100), compacts: bool,
-    ) {
-        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        runtime.block_on(follow_the_model(operations, compacts));
-    }
+    producer.end(&test, false).await.unwrap();
+    test.append(PARTITION, 1, &[("c", Some("1"))])
+        .await
+        .unwrap();
+    clean(&test, 10_000).await;
+    assert_eq!(batches().await, [0, 3, 4, 5]);
+    clean(&test, 90_000).await;
+    assert_eq!(batches().await, [0, 3, 5]);
+    assert_eq!(
+        test.journal
+            .reader()
+            .await
+            .aborted(PARTITION, 0..9)
+            .await
+            .unwrap(),
+        []
+    );
 }

@@ -1,4 +1,7 @@
 //! The rule of key compaction: which records of a batch stay.
+//!
+//! Aborted records replace nothing, and go. A transaction's marker goes as a tombstone does: in a
+//! later round, when no consumer can still be reading the records that it ends.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -49,6 +52,10 @@ impl Thinner {
     pub(super) fn learn(&mut self, batches: &[StoredBatch], until: i64) -> Result<(), BatchError> {
         let mut scratch = Vec::new();
         for stored in batches {
+            if !stored.is_committed_data() {
+                self.end_offset = stored.index.end_offset().min(until);
+                continue;
+            }
             for record in stored
                 .batch()
                 .records(&mut scratch, MAX_DECOMPRESSED_BYTES)?
@@ -73,12 +80,19 @@ impl Thinner {
         let (mut left, mut scratch) = (Vec::new(), Vec::new());
         for mut stored in batches {
             let batch = stored.batch();
+            // The last batch stays even if empty: it is what takes a consumer to the end offset.
+            let is_last = stored.index.end_offset() >= self.end_offset;
+            if batch.is_control() {
+                if is_last || self.keeps_tombstone(stored.index.base_offset) {
+                    left.push(stored);
+                }
+                continue;
+            }
             let mut records = batch
                 .records(&mut scratch, MAX_DECOMPRESSED_BYTES)?
                 .collect::<Result<Vec<_>, _>>()?;
-            records.retain(|record| self.keeps(stored.offset_of(record), record));
-            // The last batch stays even if empty: it is what takes a consumer to the end offset.
-            if records.is_empty() && stored.index.end_offset() < self.end_offset {
+            records.retain(|record| self.keeps(&stored, record));
+            if records.is_empty() && !is_last {
                 continue;
             }
             if records.len() != batch.record_count() as usize {
@@ -93,9 +107,13 @@ impl Thinner {
         Ok(left)
     }
 
-    fn keeps(&self, offset: i64, record: &Record<'_>) -> bool {
+    fn keeps(&self, stored: &StoredBatch, record: &Record<'_>) -> bool {
+        let offset = stored.offset_of(record);
         if offset >= self.end_offset {
             return true;
+        }
+        if stored.aborted {
+            return false;
         }
         // A record without a key dates from before the topic was compacted. Kafka drops it too.
         let Some(key) = record.key else { return false };
@@ -106,13 +124,13 @@ impl Thinner {
         {
             return false;
         }
-        if record.value.is_none() {
-            if offset < self.drop_tombstones_before {
-                return false;
-            }
-            self.kept_tombstones.store(true, Ordering::Relaxed);
-        }
-        true
+        record.value.is_some() || self.keeps_tombstone(offset)
+    }
+
+    fn keeps_tombstone(&self, offset: i64) -> bool {
+        let keeps = offset >= self.drop_tombstones_before;
+        self.kept_tombstones.fetch_or(keeps, Ordering::Relaxed);
+        keeps
     }
 
     fn hash(&self, key: &[u8]) -> [u64; 2] {

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 
 pub(crate) use classic::{ClassicGroup, Join, Joined, Synced};
 use consumer::Timing;
-pub(crate) use consumer::{ConsumerGroup, Heartbeat, HeartbeatReply};
+pub(crate) use consumer::{ConsumerGroup, Heartbeat, HeartbeatReply, compile as compile_pattern};
 pub(crate) use offsets::Offsets;
 
 use crate::clock::now_ms;

@@ -10,13 +10,21 @@ use super::{
     Caller, ClassicGroup, Coordinator, Group, GroupResult, check_not_lake, check_writable,
 };
 use crate::lake::LAKE_GROUP;
-use crate::state::{CommittedOffset, Entry, GroupChange, PartitionId, State, StoredGroup};
+use crate::state::{
+    CommittedOffset, Entry, GroupChange, Outcome, PartitionId, Refusal, State, StoredGroup,
+};
 
 /// Kafka's `offsets.retention.check.interval.ms` and `offsets.retention.minutes`.
 pub(super) const EXPIRY_INTERVAL: Duration = Duration::from_secs(600);
 const RETENTION_MS: i64 = 7 * 24 * 60 * 60 * 1000;
 
 pub(crate) type Offsets = BTreeMap<PartitionId, CommittedOffset>;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Committer {
+    Consumer,
+    Transaction,
+}
 
 impl Coordinator {
     /// Returns once the offsets are durable. A group that is unknown comes to exist if the caller
@@ -27,12 +35,51 @@ impl Coordinator {
         caller: Caller<'_>,
         offsets: Vec<(PartitionId, CommittedOffset)>,
     ) -> GroupResult<()> {
+        let entry = |offsets| Entry::Group {
+            id: id.into(),
+            change: GroupChange::CommitOffsets(offsets),
+        };
+        self.store_offsets(id, caller, Committer::Consumer, offsets, entry)
+            .await
+            .map(drop)
+    }
+
+    /// The same for a transaction's offsets, which `entry` stages. Gives that entry's outcome.
+    pub(crate) async fn stage(
+        &self,
+        id: &str,
+        caller: Caller<'_>,
+        offsets: Vec<(PartitionId, CommittedOffset)>,
+        entry: impl FnOnce(Vec<(PartitionId, CommittedOffset)>) -> Entry,
+    ) -> GroupResult<Result<Outcome, Refusal>> {
+        self.store_offsets(id, caller, Committer::Transaction, offsets, entry)
+            .await
+    }
+
+    async fn store_offsets(
+        &self,
+        id: &str,
+        caller: Caller<'_>,
+        committer: Committer,
+        offsets: Vec<(PartitionId, CommittedOffset)>,
+        entry: impl FnOnce(Vec<(PartitionId, CommittedOffset)>) -> Entry,
+    ) -> GroupResult<Result<Outcome, Refusal>> {
         check_not_lake(id)?;
-        let committed = {
+        // Before KIP-447 a producer did not say which member it commits for.
+        let unnamed = committer == Committer::Transaction
+            && caller.epoch < 0
+            && caller.member_id.is_empty()
+            && caller.instance_id.is_none();
+        let stored = {
             let mut groups = self.groups.lock();
             match groups.get_mut(id) {
+                Some(_) if unnamed => {}
                 Some(Group::Classic(group)) => {
-                    group.check_commit(caller, std::time::Instant::now())?
+                    match group.check_commit(caller, std::time::Instant::now()) {
+                        Err(ResponseError::RebalanceInProgress)
+                            if committer == Committer::Transaction => {}
+                        checked => checked?,
+                    }
                 }
                 Some(Group::Consumer(group)) => {
                     group.check_commit(caller, offsets.iter().map(|(id, _)| id))?
@@ -40,15 +87,12 @@ impl Coordinator {
                 None if caller.epoch >= 0 => return Err(ResponseError::GroupIdNotFound),
                 None => drop(groups.insert(id.into(), Group::Classic(ClassicGroup::default()))),
             }
-            self.journal.submit([Entry::Group {
-                id: id.into(),
-                change: GroupChange::CommitOffsets(offsets),
-            }])
+            self.journal.submit([entry(offsets)])
         };
-        committed
+        let mut outcomes = stored
             .await
-            .map(drop)
-            .map_err(|_| ResponseError::CoordinatorNotAvailable)
+            .map_err(|_| ResponseError::CoordinatorNotAvailable)?;
+        Ok(outcomes.swap_remove(0))
     }
 
     /// Shows a group's offsets. An unknown group has none.
@@ -126,7 +170,7 @@ impl Coordinator {
                 .filter(has_expired)
                 .map(|(id, offset)| (*id, offset.at))
                 .collect();
-            let unused = group.is_empty() && stored.offsets.is_empty();
+            let unused = group.is_empty() && !stored.holds_offsets();
             // Each of these spares a commit that is still on its way into the state.
             let change = match unused {
                 true => GroupChange::DeleteIfUnused,

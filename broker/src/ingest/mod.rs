@@ -16,7 +16,7 @@ use lake_wire::batch::{
 pub(crate) use refusal_log::RefusalLog;
 
 use crate::lake;
-use crate::state::{ProducerBatch, RecordFault, Refusal, TopicSettings};
+use crate::state::{ProducerBatch, RecordFault, Refusal, TopicSettings, TransactionVersion};
 use crate::task::blocking;
 
 /// The most that one batch's records may take once decompressed.
@@ -52,6 +52,7 @@ pub(crate) struct Admitted {
     pub(crate) record_count: i32,
     pub(crate) max_timestamp: i64,
     pub(crate) producer: Option<ProducerStamp>,
+    pub(crate) transactional: bool,
     pub(crate) compression: Compression,
 }
 
@@ -125,6 +126,7 @@ impl Rules {
             record_count: batch.record_count(),
             max_timestamp,
             producer: batch.producer(),
+            transactional: batch.is_transactional(),
             compression: batch.compression()?,
         })
     }
@@ -152,8 +154,8 @@ impl Rules {
         if batch.is_control() {
             return invalid("clients may not write control batches");
         }
-        if batch.is_transactional() {
-            return Err(Refusal::NoTransaction);
+        if batch.is_transactional() && batch.producer().is_none() {
+            return invalid("a transactional batch needs a producer id");
         }
         if batch
             .producer()
@@ -247,11 +249,12 @@ impl RecordFault {
 }
 
 /// Who sent a refused batch, as far as its header can be read.
-pub(crate) fn producer_of(bytes: &[u8]) -> Option<ProducerBatch> {
+pub(crate) fn producer_of(bytes: &[u8], version: TransactionVersion) -> Option<ProducerBatch> {
     let batch = Batch::parse(bytes).ok()?;
     let stamp = batch.producer().filter(|stamp| stamp.base_sequence >= 0)?;
     Some(ProducerBatch {
         stamp,
+        transaction: batch.is_transactional().then_some(version),
         record_count: batch.record_count(),
     })
 }

@@ -73,7 +73,7 @@ struct Submission {
     _room: Option<OwnedSemaphorePermit>,
 }
 
-/// An entry, with its record batch if it is an append.
+/// An entry, with its record batch if it has one.
 pub(crate) struct Change {
     pub(crate) entry: Entry,
     pub(crate) payload: Bytes,
@@ -185,8 +185,8 @@ impl Journal {
 impl From<Entry> for Change {
     fn from(entry: Entry) -> Self {
         Self {
+            payload: entry.own_payload(),
             entry,
-            payload: Bytes::new(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Finds and reads stored batches, from memory where it can and in few large reads where not.
 
+use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
@@ -8,7 +9,8 @@ use lake_wire::batch::{Batch, Record};
 use tokio::sync::RwLockReadGuard;
 
 use super::Shared;
-use crate::state::{Extent, IndexedBatch, PartitionId};
+use super::index::Listing;
+use crate::state::{Aborted, Extent, IndexedBatch, PartitionId};
 use crate::storage::{FileName, LogFile, Result};
 
 /// Batches this close together are read at once, with whatever lies between them.
@@ -32,6 +34,8 @@ pub(crate) struct Located {
 pub(crate) struct StoredBatch {
     pub(crate) index: IndexedBatch,
     pub(crate) bytes: Bytes,
+    /// Whether its transaction was aborted. Only [`Reader::read`] finds that out.
+    pub(crate) aborted: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -77,7 +81,7 @@ impl<'a> Reader<'a> {
                     }
                 }
             };
-            if let Some(found) = visit_all(extent.file, &self.batches_of(&extent).await?) {
+            if let Some(found) = visit_all(extent.file, &self.listing(&extent).await?.batches) {
                 return Ok(Some(found));
             }
             offset = extent.end_offset;
@@ -121,15 +125,73 @@ impl<'a> Reader<'a> {
         Ok(found)
     }
 
-    /// [`Reader::locate`], then [`Reader::load`].
+    /// The aborted transactions that may hold some of `offsets`, in order of marker.
+    ///
+    /// Ask after locating the batches: compaction removes such a transaction's records first, and
+    /// its marker and its place in this list together, later.
+    pub(crate) async fn aborted(
+        &self,
+        partition: PartitionId,
+        offsets: Range<i64>,
+    ) -> Result<Vec<Aborted>> {
+        let (extents, open): (Vec<Extent>, Vec<Aborted>) = {
+            let view = self.shared.view.read();
+            let Some(stored) = view.state.stored_partition(partition) else {
+                return Ok(Vec::new());
+            };
+            let reaches_back =
+                |extent: &&Extent| extent.aborted_from.is_some_and(|from| from < offsets.end);
+            let extents = stored.log.extents_from(offsets.start).iter();
+            (
+                extents.filter(reaches_back).copied().collect(),
+                Aborted::overlapping(stored.log.open_aborted(), offsets.clone()).collect(),
+            )
+        };
+        let mut found = Vec::new();
+        for extent in &extents {
+            found.extend(Aborted::overlapping(
+                &self.listing(extent).await?.aborted,
+                offsets.clone(),
+            ));
+        }
+        found.extend(open);
+        Ok(found)
+    }
+
+    /// [`Reader::locate`], then [`Reader::load`], with the batches of aborted transactions marked.
     pub(crate) async fn read(
         &self,
         partition: PartitionId,
         offsets: Range<i64>,
         max_bytes: usize,
     ) -> Result<Vec<StoredBatch>> {
-        self.load(&self.locate(partition, offsets, max_bytes).await?)
-            .await
+        let mut batches = self
+            .load(&self.locate(partition, offsets, max_bytes).await?)
+            .await?;
+        let mut transactional: Vec<_> = batches
+            .iter_mut()
+            .filter(|stored| stored.batch().is_transactional() && !stored.batch().is_control())
+            .collect();
+        if let (Some(first), Some(last)) = (transactional.first(), transactional.last()) {
+            let offsets = first.index.base_offset..last.index.end_offset();
+            let aborted = self.aborted(partition, offsets).await?.into_iter();
+            let by_marker: BTreeMap<_, _> = aborted
+                .map(|each| ((each.producer_id, each.marker_offset), each.first_offset))
+                .collect();
+            for stored in &mut transactional {
+                let offset = stored.index.base_offset;
+                let producer_id = stored
+                    .batch()
+                    .producer()
+                    .map_or(-1, |stamp| stamp.producer_id);
+                let next_abort = by_marker
+                    .range((producer_id, offset)..=(producer_id, i64::MAX))
+                    .next();
+                stored.aborted =
+                    next_abort.is_some_and(|(_, first_offset)| *first_offset <= offset);
+            }
+        }
+        Ok(batches)
     }
 
     /// The bytes of each batch, in the order asked for. Those from storage have passed their CRC.
@@ -170,14 +232,15 @@ impl<'a> Reader<'a> {
             .map(|(located, bytes)| StoredBatch {
                 index: located.index,
                 bytes,
+                aborted: false,
             })
             .collect())
     }
 
-    async fn batches_of(&self, extent: &Extent) -> Result<Arc<[IndexedBatch]>> {
+    async fn listing(&self, extent: &Extent) -> Result<Arc<Listing>> {
         self.shared
             .indexes
-            .batches(&*self.shared.storage, extent)
+            .listing(&*self.shared.storage, extent)
             .await
     }
 }
@@ -190,6 +253,11 @@ impl Located {
 }
 
 impl StoredBatch {
+    /// Whether a `read_committed` consumer is shown its records.
+    pub(crate) fn is_committed_data(&self) -> bool {
+        !self.aborted && !self.batch().is_control()
+    }
+
     pub(crate) fn offset_of(&self, record: &Record<'_>) -> i64 {
         self.index.base_offset + i64::from(record.offset_delta)
     }

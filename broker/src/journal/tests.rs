@@ -1,9 +1,9 @@
-use lake_wire::batch::{BatchBuilder, Compression, ProducerStamp};
+use lake_wire::batch::{BatchBuilder, Compression, ProducerStamp, set_transactional};
 use tokio::task::JoinHandle;
 
 use super::*;
 use crate::state::tests::{PARTITION, TOPIC, create_topic};
-use crate::state::{Append, PartitionId, SchemaVersion};
+use crate::state::{Append, PartitionId, SchemaVersion, TransactionVersion};
 use crate::storage::{FaultyStorage, FileName, LogFile};
 
 /// A record as the tests see it: its offset, key and value.
@@ -64,11 +64,25 @@ impl TestJournal {
         at: i64,
         records: &[(&str, Option<&str>)],
     ) -> Result<i64, Refusal> {
+        self.append_in(producer, None, partition, at, records).await
+    }
+
+    pub(crate) async fn append_in(
+        &self,
+        producer: Option<ProducerStamp>,
+        transaction: Option<TransactionVersion>,
+        partition: PartitionId,
+        at: i64,
+        records: &[(&str, Option<&str>)],
+    ) -> Result<i64, Refusal> {
         let mut builder = BatchBuilder::new();
         records.iter().for_each(|(key, value)| {
             builder.push(at, Some(key.as_bytes()), value.map(str::as_bytes), [])
         });
-        let payload = builder.finish(Compression::None, producer).unwrap();
+        let mut payload = Vec::from(builder.finish(Compression::None, producer).unwrap());
+        if transaction.is_some() {
+            set_transactional(&mut payload);
+        }
         let (size_bytes, record_count) = (payload.len() as u32, records.len() as i32);
         let append = Append {
             partition,
@@ -76,6 +90,7 @@ impl TestJournal {
             record_count,
             max_timestamp: at,
             producer,
+            transaction,
             schema: SchemaVersion::NONE,
             at,
         };
@@ -83,7 +98,7 @@ impl TestJournal {
             .journal
             .submit_batches(vec![Change {
                 entry: Entry::Append(append),
-                payload,
+                payload: payload.into(),
             }])
             .await;
         match ticket.await?.remove(0)? {
@@ -92,23 +107,23 @@ impl TestJournal {
         }
     }
 
-    /// What a consumer would read, from the log's start.
+    /// What a `read_committed` consumer would read, from the log's start.
     pub(crate) async fn rows(&self, partition: PartitionId) -> storage::Result<Vec<Row>> {
-        let start = self
-            .journal
-            .state()
-            .stored_partition(partition)
-            .unwrap()
-            .log
-            .start_offset();
+        let (start, end) = {
+            let state = self.journal.state();
+            let stored = state.stored_partition(partition).unwrap();
+            (stored.log.start_offset(), stored.last_stable_offset())
+        };
         let text = |bytes: &[u8]| String::from_utf8(bytes.into()).unwrap();
         let mut rows = Vec::new();
         for stored in self
             .journal
             .reader()
             .await
-            .read(partition, start..i64::MAX, usize::MAX)
+            .read(partition, start..end, usize::MAX)
             .await?
+            .into_iter()
+            .filter(StoredBatch::is_committed_data)
         {
             for record in stored
                 .batch()
@@ -123,7 +138,7 @@ impl TestJournal {
                 ));
             }
         }
-        rows.retain(|row| row.0 >= start);
+        rows.retain(|row| (start..end).contains(&row.0));
         Ok(rows)
     }
 

@@ -175,19 +175,18 @@ impl Writer {
             info!("the journal is writable again");
         }
         self.holds.clear();
-        self.entry_count += positions.len();
         self.place.advance(frame.len());
         self.shared.tail.push(segment, position, frame);
         Ok(self.apply(holds, group, positions))
     }
 
     fn apply(
-        &self,
+        &mut self,
         holds: Vec<Change>,
         group: &mut [Submission],
         positions: Vec<u32>,
     ) -> Vec<Outcomes> {
-        let mut woken = Vec::new();
+        let (entry_count, mut woken) = (positions.len(), Vec::new());
         let mut positions = positions.into_iter();
         let mut view = self.shared.view.write();
         let mut apply = |changes: Vec<Change>| -> Outcomes {
@@ -206,6 +205,8 @@ impl Writer {
             .map(|each| apply(std::mem::take(&mut each.changes)))
             .collect();
         drop(view);
+        // One entry may put a marker in many partitions, and each takes memory until the seal.
+        self.entry_count += entry_count.max(woken.len());
         woken.dedup();
         self.shared.watchers.wake(&woken);
         outcomes

@@ -113,6 +113,10 @@ impl Encoder {
             schema,
             validated,
         } = input;
+        if !stored.is_committed_data() {
+            self.progress.skip_to(stored.index.end_offset());
+            return Ok(false);
+        }
         let mut validator = (!validated).then(|| schema.validator());
         let mut grew = false;
         for record in stored.batch().records(scratch, MAX_DECOMPRESSED_BYTES)? {

@@ -1,4 +1,4 @@
-//! The lake writer: follows the log, and lands each record of a topic with a schema exactly once.
+//! The lake writer: follows the log, and lands each committed record of a topic with a schema exactly once.
 //!
 //! Producers never wait for it. What it has not written yet stays in the log, not in memory.
 
@@ -126,10 +126,12 @@ impl Lake {
 
     /// Writes everything that is stored now, giving up on a topic at its first failure.
     pub(crate) async fn flush_once(&self) -> Result<(), String> {
-        match self.request_flush(None, Persistence::TryOnce).await {
-            true => Ok(()),
-            false => Err(self.explain_lag(None)),
-        }
+        self.flush_all(Persistence::TryOnce).await
+    }
+
+    /// The same, but for what lies behind an open transaction, which stays for the next start.
+    pub(crate) async fn flush_last(&self) -> Result<(), String> {
+        self.flush_all(Persistence::LastTry).await
     }
 
     /// Ends the writing task, abandoning the files that it has not finished.
@@ -224,6 +226,13 @@ impl Lake {
         })
     }
 
+    async fn flush_all(&self, persistence: Persistence) -> Result<(), String> {
+        match self.request_flush(None, persistence).await {
+            true => Ok(()),
+            false => Err(self.explain_lag(None)),
+        }
+    }
+
     async fn request_flush(&self, topic: Option<String>, persistence: Persistence) -> bool {
         let (reply, flushed) = oneshot::channel();
         let _ = self.commands.send(Command::Flush {
@@ -242,7 +251,20 @@ impl Lake {
                 .filter(|topic| name.is_none_or(|name| topic.name == name))
         };
         let lag: i64 = topics().map(Topic::lake_lag).sum();
-        let cause = topics().find_map(|topic| self.failure(topic.id));
+        let held_back = |topic: &Topic| {
+            let waits = |partition| topic.lake_owed(partition) > topic.lake_end(partition);
+            let (id, open) = state
+                .transactions()
+                .oldest_open_in(topic)
+                .filter(|_| topic.partitions.iter().any(waits))?;
+            let seconds = (open.times_out_at() - now_ms()).max(0) / 1000;
+            Some(format!(
+                "they lie behind the open transaction of {id:?}, which times out in {seconds} s"
+            ))
+        };
+        let cause = topics()
+            .find_map(|topic| self.failure(topic.id))
+            .or_else(|| topics().find_map(held_back));
         format!(
             "{lag} record(s) are stored, but not yet in the lake: {}",
             cause.as_deref().unwrap_or("it is still writing")

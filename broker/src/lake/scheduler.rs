@@ -36,8 +36,11 @@ pub(super) enum Command {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Persistence {
-    TryOnce,
     KeepTrying,
+    /// Gives up on a topic at its first failure.
+    TryOnce,
+    /// Nor does it wait for an open transaction.
+    LastTry,
 }
 
 pub(super) struct Scheduler {
@@ -272,8 +275,9 @@ impl Scheduler {
             return self.note_failure(topic, &failure);
         }
 
-        let reached = |goal: i64| partition.lake.next_offset >= goal.min(topic.lake_end(partition));
-        if !reached(slot.goal) || !slot.checked {
+        let reached =
+            |goal: i64| partition.lake.next_offset >= goal.min(topic.lake_owed(partition));
+        if !reached(slot.goal.min(topic.lake_end(partition))) || !slot.checked {
             slot.stage = Stage::Queued;
             self.queue.push_back(id);
         }
@@ -312,7 +316,7 @@ impl Scheduler {
         for flush in self
             .flushes
             .iter_mut()
-            .filter(|flush| flush.persistence == Persistence::TryOnce)
+            .filter(|flush| flush.persistence != Persistence::KeepTrying)
         {
             let before = flush.goals.len();
             flush.goals.retain(|id, _| id.topic != topic.id);
@@ -337,7 +341,11 @@ impl Scheduler {
                 }
                 // Even with nothing waiting it gets a job, which finds out if its files were removed.
                 let slot = self.slots.entry(id).or_default();
-                (slot.goal, slot.checked) = (topic.lake_end(partition), false);
+                slot.checked = false;
+                slot.goal = match persistence {
+                    Persistence::LastTry => topic.lake_end(partition),
+                    _ => topic.lake_owed(partition),
+                };
                 if let Stage::Failed { .. } = slot.stage {
                     slot.stage = Stage::Idle;
                 }

@@ -1,11 +1,12 @@
 //! The changes that the journal records. Variants are stored by position, so new ones go last.
 
-use lake_wire::batch::ProducerStamp;
+use bytes::Bytes;
+use lake_wire::batch::{Marker, ProducerStamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Compaction, ConfigChange, Configs, Extent, GroupChange, LakeProgress, NewSchema, PartitionId,
-    SchemaVersion, State, Topic, TopicId,
+    ProducerSession, SchemaVersion, State, Topic, TopicId, TransactionChange, TransactionVersion,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,6 +81,15 @@ pub(crate) enum Entry {
         id: String,
         change: ConfigChange,
     },
+    /// If the change may end a transaction, its marker follows this entry in the journal.
+    Transaction {
+        id: String,
+        change: TransactionChange,
+        at: i64,
+    },
+    ExpireTransactors {
+        idle_since: i64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -89,6 +99,8 @@ pub(crate) struct Append {
     pub(crate) record_count: i32,
     pub(crate) max_timestamp: i64,
     pub(crate) producer: Option<ProducerStamp>,
+    /// Set if the batch is part of its producer's transaction.
+    pub(crate) transaction: Option<TransactionVersion>,
     /// The schema that the records passed.
     pub(crate) schema: SchemaVersion,
     pub(crate) at: i64,
@@ -98,6 +110,7 @@ pub(crate) struct Append {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct ProducerBatch {
     pub(crate) stamp: ProducerStamp,
+    pub(crate) transaction: Option<TransactionVersion>,
     pub(crate) record_count: i32,
 }
 
@@ -111,7 +124,8 @@ pub(crate) enum Outcome {
         log_start_offset: i64,
         at: i64,
     },
-    ProducerId(i64),
+    /// Who the producer is from here on.
+    Session(ProducerSession),
 }
 
 impl Entry {
@@ -119,7 +133,21 @@ impl Entry {
     pub(crate) fn payload_bytes(&self) -> usize {
         match self {
             Self::Append(append) => append.size_bytes as usize,
-            _ => 0,
+            _ => self.marker().map_or(0, |_| Marker::SIZE_BYTES),
+        }
+    }
+
+    /// The bytes that follow any entry but an append.
+    pub(crate) fn own_payload(&self) -> Bytes {
+        self.marker()
+            .map(|(marker, at)| marker.encode(at))
+            .unwrap_or_default()
+    }
+
+    fn marker(&self) -> Option<(Marker, i64)> {
+        match self {
+            Self::Transaction { change, at, .. } => Some((change.marker()?, *at)),
+            _ => None,
         }
     }
 
@@ -134,6 +162,10 @@ impl Entry {
                     .flat_map(Topic::each_partition);
                 woken.extend(partitions.map(|(id, _)| id));
             }
+            Self::Transaction { id, .. } if self.marker().is_some() => {
+                let transactor = before.transactions().get(id).into_iter();
+                woken.extend(transactor.flat_map(|transactor| &transactor.partitions));
+            }
             _ => {}
         }
     }
@@ -143,6 +175,7 @@ impl Append {
     pub(crate) fn producer_batch(&self) -> Option<ProducerBatch> {
         self.producer.map(|stamp| ProducerBatch {
             stamp,
+            transaction: self.transaction,
             record_count: self.record_count,
         })
     }

@@ -8,12 +8,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::PartitionId;
+use super::{PartitionId, TopicId};
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredGroup {
     /// Shared by both protocols.
     pub(crate) offsets: BTreeMap<PartitionId, CommittedOffset>,
+    /// The offsets that open transactions have committed, in the order that they came.
+    pub(crate) staged: BTreeMap<PartitionId, Vec<StagedOffset>>,
     pub(crate) membership: Membership,
     /// When the membership last changed. An empty group's offsets expire counting from here.
     pub(crate) changed_at: i64,
@@ -27,6 +29,13 @@ pub(crate) struct CommittedOffset {
     pub(crate) at: i64,
     /// Set by versions 2 to 4 of OffsetCommit, in place of the broker's retention.
     pub(crate) expires_at: Option<i64>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StagedOffset {
+    producer_id: i64,
+    /// Gone once a later commit has taken effect: as in Kafka, the one written last wins.
+    offset: Option<CommittedOffset>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,13 +123,61 @@ pub(crate) enum GroupChange {
 }
 
 impl StoredGroup {
+    pub(crate) fn holds_offsets(&self) -> bool {
+        !(self.offsets.is_empty() && self.staged.is_empty())
+    }
+
+    pub(super) fn stage_offsets(
+        &mut self,
+        producer_id: i64,
+        offsets: Vec<(PartitionId, CommittedOffset)>,
+    ) {
+        for (partition, offset) in offsets {
+            let staged = self.staged.entry(partition).or_default();
+            staged.retain(|earlier| earlier.producer_id != producer_id);
+            staged.push(StagedOffset {
+                producer_id,
+                offset: Some(offset),
+            });
+        }
+    }
+
+    /// Ends the wait of the offsets that one producer's transaction staged.
+    pub(super) fn settle_offsets(&mut self, producer_id: i64, committed: bool) {
+        self.staged.retain(|partition, staged| {
+            if let Some(place) = staged
+                .iter()
+                .position(|each| each.producer_id == producer_id)
+                && let Some(offset) = staged.remove(place).offset.filter(|_| committed)
+            {
+                staged[..place]
+                    .iter_mut()
+                    .for_each(|earlier| earlier.offset = None);
+                self.offsets.insert(*partition, offset);
+            }
+            !staged.is_empty()
+        });
+    }
+
+    pub(super) fn forget_topic(&mut self, topic: TopicId) {
+        self.offsets.retain(|partition, _| partition.topic != topic);
+        self.staged.retain(|partition, _| partition.topic != topic);
+    }
+
     /// Says whether the group still exists.
     pub(super) fn apply(&mut self, change: GroupChange) -> bool {
         match change {
-            GroupChange::CommitOffsets(offsets) => self.offsets.extend(offsets),
+            GroupChange::CommitOffsets(offsets) => {
+                for (partition, offset) in offsets {
+                    let staged = self.staged.get_mut(&partition).into_iter().flatten();
+                    staged.for_each(|earlier| earlier.offset = None);
+                    self.offsets.insert(partition, offset);
+                }
+            }
             GroupChange::DeleteOffsets(partitions) => {
                 for partition in partitions {
                     self.offsets.remove(&partition);
+                    self.staged.remove(&partition);
                 }
             }
             GroupChange::ExpireOffsets(expired) => {
@@ -135,7 +192,7 @@ impl StoredGroup {
                 }
             }
             GroupChange::Delete => return false,
-            GroupChange::DeleteIfUnused => return !self.offsets.is_empty(),
+            GroupChange::DeleteIfUnused => return self.holds_offsets(),
             GroupChange::Settle { generation, at } => {
                 self.membership = Membership::Classic(generation);
                 self.changed_at = at;

@@ -3,9 +3,10 @@
 //! Batches in the open segment are listed one by one. When a segment is sealed, each partition's
 //! share of it shrinks to one [`Extent`], so memory does not follow the number of batches.
 
+use lake_wire::batch::Marker;
 use serde::{Deserialize, Serialize};
 
-use super::{Append, Refusal, SchemaVersion};
+use super::{Aborted, Append, Refusal, SchemaVersion};
 use crate::storage::LogFile;
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +18,8 @@ pub(crate) struct Log {
     /// Empty in a checkpoint, which is taken between segments.
     open: Vec<IndexedBatch>,
     open_bytes: u64,
+    /// The aborted transactions whose markers are among the open batches.
+    open_aborted: Vec<Aborted>,
     pub(crate) compaction: Compaction,
 }
 
@@ -31,6 +34,9 @@ pub(crate) struct Extent {
     pub(crate) end_offset: i64,
     pub(crate) max_timestamp: i64,
     pub(crate) size_bytes: u64,
+    /// How many aborted transactions end here, and the first offset that any of them wrote.
+    pub(crate) aborted_count: u32,
+    pub(crate) aborted_from: Option<i64>,
 }
 
 /// One batch, and where it lies in its file.
@@ -84,6 +90,10 @@ impl Log {
         &self.open
     }
 
+    pub(crate) fn open_aborted(&self) -> &[Aborted] {
+        &self.open_aborted
+    }
+
     /// About how many bytes the records from `offset` on take.
     pub(crate) fn bytes_from(&self, offset: i64) -> u64 {
         let sealed = self
@@ -103,7 +113,7 @@ impl Log {
     }
 
     pub(super) fn append(&mut self, append: &Append, position: u32) {
-        self.open.push(IndexedBatch {
+        self.push(IndexedBatch {
             base_offset: self.high_watermark,
             max_timestamp: if append.max_timestamp < 0 {
                 -append.at
@@ -115,13 +125,30 @@ impl Log {
             size_bytes: append.size_bytes,
             schema: append.schema,
         });
-        self.open_bytes += u64::from(append.size_bytes);
-        self.high_watermark += i64::from(append.record_count);
+    }
+
+    pub(super) fn append_marker(&mut self, aborted: Option<Aborted>, at: i64, position: u32) {
+        self.open_aborted.extend(aborted);
+        self.push(IndexedBatch {
+            base_offset: self.high_watermark,
+            max_timestamp: at,
+            offset_count: 1,
+            position,
+            size_bytes: Marker::SIZE_BYTES as u32,
+            schema: SchemaVersion::NONE,
+        });
+    }
+
+    fn push(&mut self, batch: IndexedBatch) {
+        self.open.push(batch);
+        self.open_bytes += u64::from(batch.size_bytes);
+        self.high_watermark = batch.end_offset();
     }
 
     pub(super) fn seal(&mut self, extent: Extent) {
         self.extents.push(extent);
         self.open = Vec::new();
+        self.open_aborted = Vec::new();
         self.open_bytes = 0;
     }
 
@@ -139,6 +166,8 @@ impl Log {
             .drain(..dead)
             .map(|batch| u64::from(batch.size_bytes));
         self.open_bytes -= released.sum::<u64>();
+        self.open_aborted
+            .retain(|aborted| aborted.marker_offset >= offset);
     }
 
     pub(super) fn replace(&mut self, old: &[Extent], new: Option<Extent>) -> Result<(), Refusal> {
@@ -160,9 +189,16 @@ impl Log {
 }
 
 impl Extent {
-    /// The extent for `batches`, which are at least one.
-    pub(crate) fn of(file: LogFile, index_position: u32, batches: &[IndexedBatch]) -> Self {
+    /// The extent for `batches`, which are at least one, and the transactions aborted among them.
+    pub(crate) fn of(
+        file: LogFile,
+        index_position: u32,
+        batches: &[IndexedBatch],
+        aborted: &[Aborted],
+    ) -> Self {
         Self {
+            aborted_count: aborted.len() as u32,
+            aborted_from: aborted.iter().map(|aborted| aborted.first_offset).min(),
             file,
             index_position,
             batch_count: batches.len() as u32,

@@ -14,6 +14,7 @@ mod table;
 pub(crate) mod tests;
 mod topic;
 mod topic_config;
+mod transaction;
 
 use std::collections::BTreeMap;
 
@@ -32,6 +33,10 @@ pub(crate) use refusal::{RecordFault, Refusal};
 pub(crate) use table::{FileChain, LakeProgress, NewSchema, SchemaVersion, Table};
 pub(crate) use topic::{Partition, PartitionId, Topic, TopicId, check_topic_name};
 pub(crate) use topic_config::{ConfigChange, Configs, TopicSettings, change_configs};
+pub(crate) use transaction::{
+    Aborted, Phase, ProducerSession, TransactionChange, TransactionVersion, Transactions,
+    Transactor,
+};
 
 /// The most partitions that a broker holds, over all its topics.
 pub(crate) const MAX_PARTITIONS: usize = 200_000;
@@ -46,6 +51,7 @@ pub(crate) struct State {
     /// Rises whenever a topic or partition appears or goes.
     topics_epoch: u64,
     next_producer_id: i64,
+    transactions: Transactions,
     /// Past every pack that an extent has named, so that no cache takes a new pack for an old one.
     next_pack: u64,
     groups: BTreeMap<String, StoredGroup>,
@@ -61,6 +67,7 @@ impl State {
             names: BTreeMap::new(),
             topics_epoch: 0,
             next_producer_id: 0,
+            transactions: Transactions::default(),
             next_pack: 0,
             groups: BTreeMap::new(),
             group_configs: BTreeMap::new(),
@@ -68,10 +75,14 @@ impl State {
     }
 
     /// Applies a durable entry whose batch, if it has one, lies at `position` in the open segment.
-    /// A refused entry changes nothing, but that it may stop a producer from skipping ahead.
+    /// A refused entry changes nothing, but that a refused batch may begin its producer's
+    /// transaction, and stop it from skipping ahead.
     pub(crate) fn apply(&mut self, entry: Entry, position: u32) -> Result<Outcome, Refusal> {
         match entry {
             Entry::Append(append) => {
+                if let Some(batch) = append.producer_batch() {
+                    self.admit(append.partition, batch, append.at)?;
+                }
                 return self
                     .partition_mut(append.partition)?
                     .append(&append, position);
@@ -81,12 +92,14 @@ impl State {
                 batch,
                 at,
             } => {
+                self.admit(partition, batch, at)?;
                 return self.partition_mut(partition)?.refuse(batch, at);
             }
-            Entry::AllocateProducerId => {
-                self.next_producer_id += 1;
-                return Ok(Outcome::ProducerId(self.next_producer_id - 1));
+            Entry::AllocateProducerId => return Ok(Outcome::Session(self.allocate_producer())),
+            Entry::Transaction { id, change, at } => {
+                return self.change_transaction(id, change, at, position);
             }
+            Entry::ExpireTransactors { idle_since } => self.transactions.expire(idle_since),
             Entry::ExpireProducers { idle_since } => {
                 let partitions = self
                     .topics
@@ -223,6 +236,10 @@ impl State {
         &self.groups
     }
 
+    pub(crate) fn transactions(&self) -> &Transactions {
+        &self.transactions
+    }
+
     pub(crate) fn group_configs(&self) -> &BTreeMap<String, Configs> {
         &self.group_configs
     }
@@ -262,15 +279,16 @@ impl State {
         self.check_room_for(partition_count - current)
     }
 
-    /// The batches in the open segment, for each partition that has some.
-    pub(crate) fn open_batches(&self) -> impl Iterator<Item = &[IndexedBatch]> {
+    /// The logs that have batches in the open segment.
+    pub(crate) fn open_logs(&self) -> impl Iterator<Item = &Log> {
         let partitions = self.topics.values().flat_map(|topic| &topic.partitions);
         partitions
-            .map(|partition| partition.log.open_batches())
-            .filter(|open| !open.is_empty())
+            .map(|partition| &partition.log)
+            .filter(|log| !log.open_batches().is_empty())
     }
 
-    /// Ends the open segment: one extent takes the place of each item of [`State::open_batches`].
+    /// Ends the open segment: one extent takes the place of the open batches of each of
+    /// [`State::open_logs`].
     pub(crate) fn seal(&mut self, extents: Vec<Extent>) {
         let partitions = self
             .topics
@@ -279,6 +297,26 @@ impl State {
         let open = partitions.filter(|partition| !partition.log.open_batches().is_empty());
         open.zip(extents)
             .for_each(|(partition, extent)| partition.log.seal(extent));
+    }
+
+    fn allocate_producer(&mut self) -> ProducerSession {
+        self.next_producer_id += 1;
+        ProducerSession {
+            producer_id: self.next_producer_id - 1,
+            epoch: 0,
+        }
+    }
+
+    /// Checks a batch against its producer's transaction, or against the lack of one.
+    fn admit(&mut self, id: PartitionId, batch: ProducerBatch, at: i64) -> Result<(), Refusal> {
+        let open = &self.partition_mut(id)?.transactions;
+        match batch.transaction {
+            Some(version) => self.transactions.admit(batch.stamp.into(), version, id, at),
+            None if open.first_offset_of(batch.stamp.producer_id).is_some() => {
+                Err(Refusal::WrongTransactionState)
+            }
+            None => Ok(()),
+        }
     }
 
     fn check_room_for(&self, added: i32) -> Result<(), Refusal> {
@@ -297,7 +335,7 @@ impl State {
         self.names.remove(&name);
         self.topics_epoch += 1;
         for group in self.groups.values_mut() {
-            group.offsets.retain(|partition, _| partition.topic != id);
+            group.forget_topic(id);
         }
         self.release_topic(id);
         Ok(())
@@ -318,7 +356,7 @@ impl State {
             return;
         };
         topic.release(id.index);
-        if topic.deleted && topic.lake_lag() == 0 {
+        if topic.deleted && !topic.is_held_by_lake() {
             self.topics.remove(&id.topic);
         }
     }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use lake_wire::batch::ProducerStamp;
+use lake_wire::batch::{Marker, ProducerStamp};
 use serde::{Deserialize, Serialize};
 
-use super::{ProducerBatch, Refusal};
+use super::{ProducerBatch, Refusal, TransactionVersion};
 
 /// Kafka's clients keep at most this many batches in flight, so no older one is sent again.
 const REMEMBERED_BATCHES: usize = 5;
@@ -46,9 +46,13 @@ impl Producers {
             producer_epoch,
             base_sequence,
         } = batch.stamp;
-        // An unknown producer may have expired, and so may start anywhere (KIP-360).
         let Some(producer) = self.0.get(&producer_id) else {
-            return Ok(Sequenced::Next);
+            // It may have expired, and so may start anywhere (KIP-360), unless its epoch is as young
+            // as its transaction.
+            return match batch.transaction {
+                Some(TransactionVersion::V2) => in_order(0, base_sequence),
+                _ => Ok(Sequenced::Next),
+            };
         };
         if producer_epoch < producer.epoch {
             return Err(Refusal::StaleEpoch {
@@ -69,14 +73,7 @@ impl Producers {
             }
             expected = producer.next_sequence;
         }
-        if base_sequence == expected {
-            Ok(Sequenced::Next)
-        } else {
-            Err(Refusal::OutOfOrderSequence {
-                expected,
-                received: base_sequence,
-            })
-        }
+        in_order(expected, base_sequence)
     }
 
     /// Notes a stored batch that [`Producers::check`] found to be next.
@@ -84,6 +81,7 @@ impl Producers {
         let ProducerBatch {
             stamp,
             record_count,
+            ..
         } = batch;
         let producer = self.enter(stamp, at);
         // Sequence numbers wrap to 0 after `i32::MAX`.
@@ -106,6 +104,23 @@ impl Producers {
         self.enter(stamp, at).next_sequence = stamp.base_sequence;
     }
 
+    /// A marker with a new epoch keeps out whatever is still on its way from the old one.
+    pub(super) fn note_marker(&mut self, marker: Marker, at: i64) {
+        let Marker {
+            producer_id,
+            producer_epoch,
+            ..
+        } = marker;
+        self.enter(
+            ProducerStamp {
+                producer_id,
+                producer_epoch,
+                base_sequence: 0,
+            },
+            at,
+        );
+    }
+
     pub(super) fn expire(&mut self, idle_since: i64) {
         self.0
             .retain(|_, producer| producer.last_seen_at >= idle_since);
@@ -125,5 +140,13 @@ impl Producers {
         }
         producer.last_seen_at = at;
         producer
+    }
+}
+
+fn in_order(expected: i32, received: i32) -> Result<Sequenced, Refusal> {
+    if received == expected {
+        Ok(Sequenced::Next)
+    } else {
+        Err(Refusal::OutOfOrderSequence { expected, received })
     }
 }

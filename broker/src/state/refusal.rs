@@ -58,8 +58,21 @@ pub(crate) enum Refusal {
     OutOfOrderSequence { expected: i32, received: i32 },
     #[error("{0}")]
     BrokenSchema(String),
-    #[error("the batch belongs to no open transaction")]
-    NoTransaction,
+
+    #[error("a transactional batch needs a transactional id in its request")]
+    NoTransactionalId,
+    #[error("the transactional id is unknown, or belongs to another producer id")]
+    UnknownTransactor,
+    #[error("a newer producer has this transactional id, or the transaction timed out")]
+    Fenced,
+    #[error("the partition or group was not added to the transaction")]
+    NotInTransaction,
+    #[error("the request does not fit the state of the producer's transaction")]
+    WrongTransactionState,
+    #[error("the transactional id has just begun another transaction")]
+    ConcurrentTransaction,
+    #[error("a transaction's timeout must be from 1 ms to 15 minutes")]
+    InvalidTransactionTimeout,
 
     #[error("the extents changed while they were being rewritten")]
     ExtentsChanged,

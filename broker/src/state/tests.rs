@@ -59,6 +59,7 @@ impl TestState {
             record_count: 2,
             max_timestamp: 1,
             producer,
+            transaction: None,
             schema,
             at: 1,
         };
@@ -74,6 +75,7 @@ impl TestState {
     /// Gives the batch's offset if it turns out to be stored.
     fn refuse(&mut self, epoch: i16, sequence: i32) -> Option<i64> {
         let batch = ProducerBatch {
+            transaction: None,
             stamp: stamp(epoch, sequence),
             record_count: 2,
         };
@@ -102,7 +104,7 @@ impl TestState {
     }
 
     fn stored_batches(&self) -> usize {
-        self.0.open_batches().map(<[_]>::len).sum()
+        self.0.open_logs().map(|log| log.open_batches().len()).sum()
     }
 }
 

@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use lake_schema::SchemaSource;
+use lake_wire::batch::Marker;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::producer::{Producers, Sequenced};
+use super::transaction::OpenTransactions;
 use super::{
     Append, ConfigChange, Configs, LakeProgress, Log, NewSchema, Outcome, ProducerBatch, Refusal,
     Table, TopicSettings, change_configs,
@@ -31,6 +33,7 @@ pub(crate) struct Topic {
 pub(crate) struct Partition {
     pub(crate) log: Log,
     pub(crate) producers: Producers,
+    pub(crate) transactions: OpenTransactions,
     pub(crate) lake: LakeProgress,
     /// Where the lake stops. Unset while the topic has a schema: then it follows the log.
     lake_stop: Option<i64>,
@@ -78,6 +81,10 @@ impl Topic {
         }
     }
 
+    pub(crate) fn existing_partition_id(&self, index: i32) -> Result<PartitionId, Refusal> {
+        self.partition(index).map(|_| self.partition_id(index))
+    }
+
     /// Each partition with its id.
     pub(crate) fn each_partition(&self) -> impl Iterator<Item = (PartitionId, &Partition)> {
         (0..)
@@ -93,8 +100,21 @@ impl Topic {
             .map(Table::latest)
     }
 
-    /// The offset up to which the lake is owed this partition's records.
+    /// The offset up to which the lake can take this partition's records now.
     pub(crate) fn lake_end(&self, partition: &Partition) -> i64 {
+        self.lake_limit(partition).min(partition.decided_end())
+    }
+
+    /// The offset up to which the lake is owed records, of which some may wait for a transaction.
+    pub(crate) fn lake_owed(&self, partition: &Partition) -> i64 {
+        let owed = partition
+            .decided_end()
+            .max(partition.transactions.committed_end());
+        self.lake_limit(partition).min(owed)
+    }
+
+    /// The offset up to which records are meant for the lake, should they be committed.
+    fn lake_limit(&self, partition: &Partition) -> i64 {
         match &self.table {
             Some(table) if table.in_force() => partition.log.high_watermark(),
             Some(_) => partition.lake_stop.unwrap_or(0),
@@ -103,7 +123,7 @@ impl Topic {
     }
 
     pub(crate) fn lake_lag(&self) -> i64 {
-        let lag = |partition: &Partition| self.lake_end(partition) - partition.lake.next_offset;
+        let lag = |partition: &Partition| self.lake_owed(partition) - partition.lake.next_offset;
         self.partitions
             .iter()
             .map(|partition| lag(partition).max(0))
@@ -112,7 +132,13 @@ impl Topic {
 
     /// The first offset whose record the lake still needs, if it needs any.
     pub(crate) fn lake_hold(&self, partition: &Partition) -> Option<i64> {
-        Some(partition.lake.next_offset).filter(|next| *next < self.lake_end(partition))
+        Some(partition.lake.next_offset).filter(|next| *next < self.lake_limit(partition))
+    }
+
+    pub(crate) fn is_held_by_lake(&self) -> bool {
+        self.partitions
+            .iter()
+            .any(|partition| self.lake_hold(partition).is_some())
     }
 
     /// The first offset whose bytes must be kept, for clients or for the lake.
@@ -199,6 +225,26 @@ impl Topic {
 }
 
 impl Partition {
+    /// The offset before which every transaction has ended.
+    pub(crate) fn decided_end(&self) -> i64 {
+        self.transactions
+            .first_open_offset()
+            .unwrap_or(self.log.high_watermark())
+    }
+
+    /// Where a `read_committed` consumer stops.
+    pub(crate) fn last_stable_offset(&self) -> i64 {
+        self.decided_end().max(self.log.start_offset())
+    }
+
+    pub(super) fn end_transaction(&mut self, marker: Marker, at: i64, position: u32) {
+        let aborted = self
+            .transactions
+            .note_marker(marker, self.log.high_watermark());
+        self.producers.note_marker(marker, at);
+        self.log.append_marker(aborted, at, position);
+    }
+
     pub(super) fn append(&mut self, append: &Append, position: u32) -> Result<Outcome, Refusal> {
         let base_offset = self.log.high_watermark();
         if let Some(batch) = append.producer_batch() {
@@ -208,6 +254,12 @@ impl Partition {
             self.producers.record(batch, base_offset, append.at);
         }
         self.log.append(append, position);
+        let in_transaction = append
+            .transaction
+            .and(append.producer)
+            .map(|stamp| stamp.producer_id);
+        self.transactions
+            .note_batch(base_offset..self.log.high_watermark(), in_transaction);
         Ok(self.stored(base_offset, append.at))
     }
 

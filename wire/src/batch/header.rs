@@ -205,6 +205,17 @@ pub fn set_timestamps(batch: &mut [u8], timestamp_type: TimestampType, max_times
     put(batch, CRC, crc(batch).to_be_bytes());
 }
 
+/// Makes a batch part of its producer's transaction, and rewrites its CRC to match.
+pub fn set_transactional(batch: &mut [u8]) {
+    batch[ATTRIBUTES + 1] |= TRANSACTIONAL_BIT;
+    put(batch, CRC, crc(batch).to_be_bytes());
+}
+
+pub(super) fn set_control(batch: &mut [u8]) {
+    batch[ATTRIBUTES + 1] |= CONTROL_BIT;
+    set_transactional(batch);
+}
+
 /// Fills in what only a new batch's writer knows. [`seal`] does the rest.
 pub(super) fn start(
     batch: &mut [u8],

@@ -19,6 +19,7 @@
 mod builder;
 mod compression;
 mod header;
+mod marker;
 mod records;
 #[cfg(test)]
 mod tests;
@@ -28,7 +29,9 @@ pub use builder::BatchBuilder;
 pub use compression::Compression;
 pub use header::{
     Batch, HEADER_BYTES, ProducerStamp, TimestampType, batches, set_base_offset, set_timestamps,
+    set_transactional,
 };
+pub use marker::Marker;
 pub use records::{Header, Headers, Record, Records};
 
 /// The timestamp of a record that has none.

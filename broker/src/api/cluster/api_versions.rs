@@ -1,12 +1,14 @@
 //! ApiVersions, versions 0 to 5.
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, ProduceRequest};
 use kafka_protocol::protocol::{Request, VersionRange};
 
 use super::cluster_id;
-use crate::api::{Call, SERVED};
+use crate::api::{Call, SERVED, text};
 use crate::node::NODE_ID;
 
 pub(in crate::api) async fn handle(
@@ -21,10 +23,10 @@ pub(in crate::api) async fn handle(
         _ if call.version >= 3 && !software.iter().all(|word| is_software_word(word)) => {
             ResponseError::InvalidRequest
         }
-        (None, -1) => return served(),
+        (None, -1) => return served(call),
         (None, _) | (Some(_), -1) => ResponseError::InvalidRequest,
         // The client says which broker it means to reach (KIP-1242).
-        (Some(cluster), NODE_ID) if *cluster == cluster_id(call) => return served(),
+        (Some(cluster), NODE_ID) if *cluster == cluster_id(call) => return served(call),
         (Some(_), _) => ResponseError::RebootstrapRequired,
     };
     ApiVersionsResponse::default().with_error_code(error.code())
@@ -41,10 +43,27 @@ pub(in crate::api) fn unsupported() -> ApiVersionsResponse {
         .with_api_keys(own.collect())
 }
 
-fn served() -> ApiVersionsResponse {
+fn served(call: &Call<'_>) -> ApiVersionsResponse {
     let mut apis: Vec<_> = SERVED.iter().map(describe).collect();
     apis.sort_unstable_by_key(|api| api.api_key);
-    ApiVersionsResponse::default().with_api_keys(apis)
+    let response = ApiVersionsResponse::default().with_api_keys(apis);
+    if call.version < 3 {
+        return response;
+    }
+    // This is what makes a client use the second protocol for transactions (KIP-890).
+    let (name, level) = (text("transaction.version"), 2);
+    let supported = SupportedFeatureKey::default()
+        .with_name(name.clone())
+        .with_max_version(level);
+    let finalized = FinalizedFeatureKey::default()
+        .with_name(name)
+        .with_min_version_level(level)
+        .with_max_version_level(level);
+    response
+        // Clients before version 4 cannot read a range that starts at 0.
+        .with_supported_features(call.since(4, vec![supported], Vec::new()))
+        .with_finalized_features(vec![finalized])
+        .with_finalized_features_epoch(1)
 }
 
 fn describe(&(key, versions): &(i16, VersionRange)) -> ApiVersion {

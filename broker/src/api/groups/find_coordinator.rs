@@ -1,4 +1,4 @@
-//! FindCoordinator, versions 0 to 6. The one broker coordinates every group, and nothing else.
+//! FindCoordinator, versions 0 to 6. The one broker coordinates every group and transaction.
 
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
@@ -16,14 +16,13 @@ pub(in crate::api) async fn handle(
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
     let found = match request.key_type {
-        GROUP => Ok((
+        GROUP | TRANSACTION => Ok((
             NODE_ID,
             text(&call.client.broker.host),
             i32::from(call.client.broker.port),
         )),
-        TRANSACTION => Err(Refusal::Unsupported("transactions are not supported")),
         _ => Err(Refusal::InvalidRequest(
-            "only groups have a coordinator".into(),
+            "only groups and transactions have a coordinator".into(),
         )),
     };
     let (code, message) = (found.code(), found.message());

@@ -23,10 +23,16 @@ use super::Call;
 use crate::group::Caller;
 use crate::state::{MemberClient, PartitionId, State, TopicId};
 
+pub(super) use offset_commit::Commits;
+
 /// What a client may do with a group, as Kafka's bit field of ACL operations.
 const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 
-fn caller<'a>(member_id: &'a str, instance_id: &'a Option<StrBytes>, epoch: i32) -> Caller<'a> {
+pub(super) fn caller<'a>(
+    member_id: &'a str,
+    instance_id: &'a Option<StrBytes>,
+    epoch: i32,
+) -> Caller<'a> {
     Caller {
         member_id,
         instance_id: instance_id.as_deref(),
@@ -53,7 +59,7 @@ fn lake_group_exists(state: &State) -> bool {
 }
 
 /// The indexes of each topic's partitions.
-fn by_topic<'a>(
+pub(super) fn by_topic<'a>(
     partitions: impl IntoIterator<Item = &'a PartitionId>,
 ) -> impl Iterator<Item = (TopicId, Vec<i32>)> {
     let mut topics = BTreeMap::<_, Vec<_>>::new();

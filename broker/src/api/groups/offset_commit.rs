@@ -5,13 +5,14 @@ use kafka_protocol::messages::offset_commit_response::{
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
+use kafka_protocol::protocol::StrBytes;
 
 use super::caller;
 use crate::api::Call;
 use crate::api::error::Verdict;
 use crate::api::records::find_topic;
 use crate::clock::now_ms;
-use crate::state::{CommittedOffset, PartitionId};
+use crate::state::{CommittedOffset, PartitionId, Refusal, Topic};
 
 /// Kafka's `offset.metadata.max.bytes`, which it counts in UTF-16 units.
 const MAX_METADATA_LENGTH: usize = 4096;
@@ -55,11 +56,11 @@ fn check(
     call: &Call<'_>,
     request: &OffsetCommitRequest,
 ) -> (OffsetCommitResponse, Vec<(PartitionId, CommittedOffset)>) {
-    let at = now_ms();
-    let expires_at =
-        (request.retention_time_ms != -1).then(|| at.saturating_add(request.retention_time_ms));
     let state = call.node.journal.state();
-    let (mut response, mut offsets) = (OffsetCommitResponse::default(), Vec::new());
+    let (mut response, mut commits) = (
+        OffsetCommitResponse::default(),
+        Commits::new(request.retention_time_ms),
+    );
     for wanted in request
         .topics
         .iter()
@@ -71,34 +72,9 @@ fn check(
             (call.version >= 10).then_some(wanted.topic_id),
         );
         let answers = wanted.partitions.iter().map(|partition| {
-            let (index, metadata) = (
-                partition.partition_index,
-                partition.committed_metadata.as_deref().unwrap_or_default(),
-            );
-            let code = match topic
-                .clone()
-                .and_then(|topic| topic.partition(index).map(|_| topic.partition_id(index)))
-            {
-                Err(refusal) => refusal.code(),
-                Ok(_) if metadata.encode_utf16().count() > MAX_METADATA_LENGTH => {
-                    ResponseError::OffsetMetadataTooLarge.code()
-                }
-                Ok(id) => {
-                    let (offset, leader_epoch) =
-                        (partition.committed_offset, partition.committed_leader_epoch);
-                    offsets.push((
-                        id,
-                        CommittedOffset {
-                            offset,
-                            leader_epoch,
-                            metadata: metadata.into(),
-                            at,
-                            expires_at,
-                        },
-                    ));
-                    0
-                }
-            };
+            let index = partition.partition_index;
+            let position = (partition.committed_offset, partition.committed_leader_epoch);
+            let code = commits.add(&topic, index, position, &partition.committed_metadata);
             OffsetCommitResponsePartition::default()
                 .with_partition_index(index)
                 .with_error_code(code)
@@ -110,5 +86,59 @@ fn check(
             .topics
             .push(named.with_partitions(answers.collect()));
     }
-    (response, offsets)
+    (response, commits.offsets)
+}
+
+/// The offsets of a request that have no fault of their own.
+pub(in crate::api) struct Commits {
+    pub(in crate::api) offsets: Vec<(PartitionId, CommittedOffset)>,
+    at: i64,
+    expires_at: Option<i64>,
+}
+
+impl Commits {
+    /// With a retention time of -1, the broker's applies.
+    pub(in crate::api) fn new(retention_time_ms: i64) -> Self {
+        let at = now_ms();
+        let expires_at = (retention_time_ms != -1).then(|| at.saturating_add(retention_time_ms));
+        Self {
+            offsets: Vec::new(),
+            at,
+            expires_at,
+        }
+    }
+
+    /// Takes one partition's offset and gives 0, or gives its error code.
+    pub(in crate::api) fn add(
+        &mut self,
+        topic: &Result<&Topic, Refusal>,
+        index: i32,
+        (offset, leader_epoch): (i64, i32),
+        metadata: &Option<StrBytes>,
+    ) -> i16 {
+        let metadata = metadata.as_deref().unwrap_or_default();
+        match topic
+            .clone()
+            .and_then(|topic| topic.existing_partition_id(index))
+        {
+            Err(refusal) => refusal.code(),
+            Ok(_) if metadata.encode_utf16().count() > MAX_METADATA_LENGTH => {
+                ResponseError::OffsetMetadataTooLarge.code()
+            }
+            Ok(id) => {
+                let (metadata, at, expires_at) = (metadata.into(), self.at, self.expires_at);
+                self.offsets.push((
+                    id,
+                    CommittedOffset {
+                        offset,
+                        leader_epoch,
+                        metadata,
+                        at,
+                        expires_at,
+                    },
+                ));
+                0
+            }
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopics,
 };
@@ -16,7 +17,7 @@ use crate::api::error::Verdict;
 use crate::api::records::find_topic;
 use crate::api::{Call, distinct, text};
 use crate::group::Offsets;
-use crate::state::{Refusal, State};
+use crate::state::{PartitionId, Refusal, State};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
@@ -25,7 +26,7 @@ pub(in crate::api) async fn handle(
     if call.version >= 8 {
         return OffsetFetchResponse::default().with_groups(
             distinct(&request.groups, |group| group.group_id.clone())
-                .map(|group| fetch(call, group))
+                .map(|group| fetch(call, group, request.require_stable))
                 .collect(),
         );
     }
@@ -42,13 +43,18 @@ pub(in crate::api) async fn handle(
         &OffsetFetchRequestGroup::default()
             .with_group_id(request.group_id)
             .with_topics(topics),
+        request.require_stable,
     );
     OffsetFetchResponse::default()
         .with_error_code(group.error_code)
         .with_topics(group.topics.into_iter().map(in_old_shape).collect())
 }
 
-fn fetch(call: &Call<'_>, group: &OffsetFetchRequestGroup) -> OffsetFetchResponseGroup {
+fn fetch(
+    call: &Call<'_>,
+    group: &OffsetFetchRequestGroup,
+    require_stable: bool,
+) -> OffsetFetchResponseGroup {
     let caller = caller(
         group.member_id.as_deref().unwrap_or_default(),
         &None,
@@ -58,6 +64,12 @@ fn fetch(call: &Call<'_>, group: &OffsetFetchRequestGroup) -> OffsetFetchRespons
         .node
         .groups
         .offsets(&group.group_id, caller, |offsets, state| {
+            let stored = state
+                .groups()
+                .get(group.group_id.as_str())
+                .filter(|_| require_stable);
+            let unstable =
+                |id: &PartitionId| stored.is_some_and(|stored| stored.staged.contains_key(id));
             let wanted = group
                 .topics
                 .clone()
@@ -71,7 +83,7 @@ fn fetch(call: &Call<'_>, group: &OffsetFetchRequestGroup) -> OffsetFetchRespons
                     topic
                         .partition_indexes
                         .retain(|index| seen.insert((name.clone(), *index)));
-                    look_up(call, offsets, state, topic)
+                    look_up(call, offsets, unstable, state, topic)
                 })
                 .collect()
         });
@@ -93,6 +105,7 @@ fn all_committed(offsets: &Offsets, state: &State) -> Vec<OffsetFetchRequestTopi
 fn look_up(
     call: &Call<'_>,
     offsets: &Offsets,
+    unstable: impl Fn(&PartitionId) -> bool,
     state: &State,
     wanted: OffsetFetchRequestTopics,
 ) -> OffsetFetchResponseTopics {
@@ -111,11 +124,12 @@ fn look_up(
         let answer = OffsetFetchResponsePartitions::default()
             .with_partition_index(index)
             .with_error_code(code);
-        match topic
-            .as_ref()
-            .ok()
-            .and_then(|topic| offsets.get(&topic.partition_id(index)))
-        {
+        let id = topic.as_ref().ok().map(|topic| topic.partition_id(index));
+        match id.and_then(|id| offsets.get(&id)) {
+            // The client asks again once the transaction has ended (KIP-447).
+            _ if id.as_ref().is_some_and(&unstable) => answer
+                .with_committed_offset(-1)
+                .with_error_code(ResponseError::UnstableOffsetCommit.code()),
             Some(committed) => answer
                 .with_committed_offset(committed.offset)
                 .with_committed_leader_epoch(committed.leader_epoch)

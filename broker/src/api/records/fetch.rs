@@ -8,30 +8,37 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::fetch_request::FetchPartition;
-use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
+use kafka_protocol::messages::fetch_response::{
+    AbortedTransaction, FetchableTopicResponse, PartitionData,
+};
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use lake_wire::batch;
 use tokio::time::Instant;
 use tracing::error;
 
-use super::{check_leader_epoch, find_topic};
+use super::{READ_COMMITTED, check_leader_epoch, find_topic, readable_end};
 use crate::api::Call;
 use crate::journal::{Located, Reader, StoredBatch};
 use crate::node::LEADER_EPOCH;
-use crate::state::{PartitionId, Refusal, Topic};
+use crate::state::{Aborted, PartitionId, Refusal, Topic};
+use crate::storage;
 
 /// The most record bytes in one response, unless its first batch is larger.
 const MAX_RESPONSE_BYTES: usize = 16 << 20;
-const READ_COMMITTED: i8 = 1;
 
 /// What one partition of the request will be sent.
 struct Plan {
     partition: PartitionId,
     log_start_offset: i64,
     high_watermark: i64,
+    last_stable_offset: i64,
     fetch_offset: i64,
+    /// Where this reader stops.
+    end_offset: i64,
     max_bytes: usize,
     batches: Vec<Located>,
+    /// The transactions to skip among the batches, for a reader that asks for committed records.
+    aborted: Option<Vec<Aborted>>,
 }
 
 pub(in crate::api) async fn handle(call: &Call<'_>, request: FetchRequest) -> FetchResponse {
@@ -83,15 +90,16 @@ fn plan(call: &Call<'_>, request: &FetchRequest) -> Vec<Result<Plan, Refusal>> {
             wanted
                 .partitions
                 .iter()
-                .map(|partition| Plan::new(topic.clone()?, partition)),
+                .map(|partition| Plan::new(topic.clone()?, partition, request.isolation_level)),
         );
     }
     plans
 }
 
 impl Plan {
-    fn new(topic: &Topic, wanted: &FetchPartition) -> Result<Self, Refusal> {
-        let log = &topic.partition(wanted.partition)?.log;
+    fn new(topic: &Topic, wanted: &FetchPartition, isolation_level: i8) -> Result<Self, Refusal> {
+        let stored = topic.partition(wanted.partition)?;
+        let log = &stored.log;
         check_leader_epoch(wanted.current_leader_epoch)?;
         if !(log.start_offset()..=log.high_watermark()).contains(&wanted.fetch_offset) {
             return Err(Refusal::OffsetOutOfRange);
@@ -100,10 +108,40 @@ impl Plan {
             partition: topic.partition_id(wanted.partition),
             log_start_offset: log.start_offset(),
             high_watermark: log.high_watermark(),
+            last_stable_offset: stored.last_stable_offset(),
             fetch_offset: wanted.fetch_offset,
+            end_offset: readable_end(stored, isolation_level),
             max_bytes: wanted.partition_max_bytes.max(0) as usize,
             batches: Vec::new(),
+            aborted: (isolation_level == READ_COMMITTED).then(Vec::new),
         })
+    }
+
+    /// Takes the batches that fit `room`, and gives their size. Only the response's first batch
+    /// may pass the limits, so that a client always advances.
+    async fn fill(
+        &mut self,
+        reader: &Reader<'_>,
+        room: usize,
+        first: bool,
+    ) -> storage::Result<usize> {
+        let batches = reader
+            .locate(self.partition, self.fetch_offset..self.end_offset, room)
+            .await?;
+        let size_bytes = batches
+            .iter()
+            .map(|batch| batch.index.size_bytes as usize)
+            .sum();
+        if size_bytes > room && !first {
+            return Ok(0);
+        }
+        if let (Some(aborted), Some(last)) = (&mut self.aborted, batches.last()) {
+            *aborted = reader
+                .aborted(self.partition, self.fetch_offset..last.index.end_offset())
+                .await?;
+        }
+        self.batches = batches;
+        Ok(size_bytes)
     }
 }
 
@@ -119,26 +157,14 @@ async fn locate(
         let Ok(plan) = slot else { continue };
         let room = plan.max_bytes.min(max_bytes.saturating_sub(size_bytes));
         let mut taken = 0;
-        if plan.fetch_offset < plan.high_watermark && (room > 0 || size_bytes == 0) {
-            let batches = match reader
-                .locate(plan.partition, plan.fetch_offset..plan.high_watermark, room)
-                .await
-            {
-                Ok(batches) => batches,
+        if plan.fetch_offset < plan.end_offset && (room > 0 || size_bytes == 0) {
+            match plan.fill(reader, room, size_bytes == 0).await {
+                Ok(found) => taken = found,
                 Err(failure) => {
                     error!("{failure}");
                     *slot = Err(failure.into());
                     continue;
                 }
-            };
-            let found: usize = batches
-                .iter()
-                .map(|batch| batch.index.size_bytes as usize)
-                .sum();
-            // Only the response's first batch may pass the limits, so that a client always advances.
-            if found <= room || size_bytes == 0 {
-                taken = found;
-                plan.batches = batches;
             }
         }
         let reached = plan
@@ -146,7 +172,7 @@ async fn locate(
             .last()
             .map_or(plan.fetch_offset, |last| last.index.end_offset());
         size_bytes += taken;
-        if reached < plan.high_watermark {
+        if reached < plan.end_offset {
             unfilled_bytes += room.saturating_sub(taken);
         }
     }
@@ -211,10 +237,11 @@ fn respond(
         match plan {
             Ok(plan) => answer
                 .with_high_watermark(plan.high_watermark)
-                .with_last_stable_offset(plan.high_watermark)
+                .with_last_stable_offset(plan.last_stable_offset)
                 .with_log_start_offset(plan.log_start_offset)
                 .with_aborted_transactions(
-                    (request.isolation_level == READ_COMMITTED).then(Vec::new),
+                    plan.aborted
+                        .map(|aborted| aborted.iter().map(describe_aborted).collect()),
                 ),
             Err(refusal) => answer
                 .with_error_code(refusal.code())
@@ -236,4 +263,10 @@ fn respond(
                 .with_partitions(topic.partitions.iter().map(&mut answer).collect())
         });
     FetchResponse::default().with_responses(topics.collect())
+}
+
+fn describe_aborted(aborted: &Aborted) -> AbortedTransaction {
+    AbortedTransaction::default()
+        .with_producer_id(aborted.producer_id.into())
+        .with_first_offset(aborted.first_offset)
 }

@@ -9,7 +9,7 @@ use kafka_protocol::messages::list_offsets_response::{
 };
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
-use super::check_leader_epoch;
+use super::{check_leader_epoch, readable_end};
 use crate::api::error::Verdict;
 use crate::api::{Call, distinct, repeated};
 use crate::ingest::MAX_DECOMPRESSED_BYTES;
@@ -50,7 +50,7 @@ pub(in crate::api) async fn handle(
                 true => Err(Refusal::InvalidRequest(
                     "the partition is named twice".into(),
                 )),
-                false => look_up(call, &topic.name, wanted).await,
+                false => look_up(call, &topic.name, wanted, request.isolation_level).await,
             };
             let mut answer = ListOffsetsPartitionResponse::default()
                 .with_partition_index(wanted.partition_index)
@@ -76,14 +76,15 @@ async fn look_up(
     call: &Call<'_>,
     name: &str,
     wanted: &ListOffsetsPartition,
+    isolation_level: i8,
 ) -> Result<Option<Found>, Refusal> {
     let (partition, offsets) = {
         let state = call.node.journal.state();
         let topic = state.topic_named(name)?;
-        let log = &topic.partition(wanted.partition_index)?.log;
+        let stored = topic.partition(wanted.partition_index)?;
         (
             topic.partition_id(wanted.partition_index),
-            log.start_offset()..log.high_watermark(),
+            stored.log.start_offset()..readable_end(stored, isolation_level),
         )
     };
     check_leader_epoch(wanted.current_leader_epoch)?;
@@ -98,12 +99,13 @@ async fn look_up(
         partition,
         offsets: offsets.clone(),
     };
+    let readable = |found: Option<Found>| found.filter(|found| found.offset < offsets.end);
     match (wanted.timestamp, call.version) {
         (LATEST, _) => at(offsets.end),
         (EARLIEST, _) | (EARLIEST_LOCAL, 8..) => at(offsets.start),
-        (MAX_TIMESTAMP, 7..) => search().await.newest().await,
+        (MAX_TIMESTAMP, 7..) => search().await.newest().await.map(readable),
         (LATEST_TIERED, 9..) | (EARLIEST_PENDING_UPLOAD, 11..) => Ok(None),
-        (timestamp @ 0.., _) => search().await.first_since(timestamp).await,
+        (timestamp @ 0.., _) => search().await.first_since(timestamp).await.map(readable),
         _ => Err(Refusal::Unsupported(
             "this version has no such special timestamp",
         )),

@@ -1,7 +1,6 @@
 //! The APIs that write and read records.
 
 pub(super) mod fetch;
-pub(super) mod init_producer_id;
 pub(super) mod list_offsets;
 pub(super) mod offset_for_leader_epoch;
 pub(super) mod produce;
@@ -11,7 +10,9 @@ use kafka_protocol::messages::TopicName;
 use uuid::Uuid;
 
 use crate::node::LEADER_EPOCH;
-use crate::state::{Refusal, State, Topic, TopicId};
+use crate::state::{Partition, Refusal, State, Topic, TopicId};
+
+const READ_COMMITTED: i8 = 1;
 
 /// The topic that a request names: by id in the versions that have one (KIP-516), or else by name.
 pub(super) fn find_topic<'s>(
@@ -22,6 +23,14 @@ pub(super) fn find_topic<'s>(
     match id {
         Some(id) => state.topic(TopicId(id)),
         None => state.topic_named(name),
+    }
+}
+
+/// The offset at which a reader with this isolation level stops.
+fn readable_end(partition: &Partition, isolation_level: i8) -> i64 {
+    match isolation_level {
+        READ_COMMITTED => partition.last_stable_offset(),
+        _ => partition.log.high_watermark(),
     }
 }
 

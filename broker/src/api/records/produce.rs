@@ -8,11 +8,12 @@ use kafka_protocol::messages::produce_request::TopicProduceData;
 use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
 };
-use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
+use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TransactionalId};
 use lake_wire::batch::{Compression, TimestampType};
 use lake_wire::frame;
 
 use super::find_topic;
+use crate::api::transactions::write_code;
 use crate::api::{Call, RequestError, text};
 use crate::clock::now_ms;
 use crate::ingest::{self, Rules};
@@ -55,7 +56,16 @@ pub(crate) async fn produce(call: &Call<'_>, request: ProduceRequest) -> Pending
             match Target::find(call, request.acks, topic, data.index, now) {
                 Ok(target) => {
                     let timestamp_type = target.timestamp_type;
-                    if let Some(change) = target.change_for(call, bytes, now, &mut answer).await {
+                    if let Some(change) = target
+                        .change_for(
+                            call,
+                            request.transactional_id.as_ref(),
+                            bytes,
+                            now,
+                            &mut answer,
+                        )
+                        .await
+                    {
                         let refused = answer.error_code != 0;
                         waiting.push(Waiting {
                             topic: topic_position,
@@ -128,6 +138,7 @@ impl Target {
     async fn change_for(
         self,
         call: &Call<'_>,
+        transactional_id: Option<&TransactionalId>,
         bytes: Bytes,
         at: i64,
         answer: &mut PartitionProduceResponse,
@@ -139,11 +150,27 @@ impl Target {
             ..
         } = self;
         answer.log_start_offset = log_start_offset;
+        let version = call.transaction_version(12);
         let admit = async {
             let (schema, rules) = rules?;
             let batch = call.node.ingest.admit(bytes.clone(), rules).await?;
             if batch.compression == Compression::Zstd && call.version < 7 {
                 return Err(Refusal::ZstdTooEarly);
+            }
+            if let Some(stamp) = batch.producer.filter(|_| batch.transactional) {
+                let id = transactional_id.ok_or(Refusal::NoTransactionalId)?;
+                if call
+                    .node
+                    .journal
+                    .state()
+                    .transactions()
+                    .get(id)?
+                    .session
+                    .producer_id
+                    != stamp.producer_id
+                {
+                    return Err(Refusal::UnknownTransactor);
+                }
             }
             let append = Append {
                 partition,
@@ -151,6 +178,7 @@ impl Target {
                 record_count: batch.record_count,
                 max_timestamp: batch.max_timestamp,
                 producer: batch.producer,
+                transaction: batch.transactional.then_some(version),
                 schema,
                 at,
             };
@@ -175,7 +203,7 @@ impl Target {
                 .refusals
                 .record(partition.topic, &name, &call.sender(), &refusal, at);
         }
-        ingest::producer_of(&bytes).map(|batch| {
+        ingest::producer_of(&bytes, version).map(|batch| {
             Entry::RefuseBatch {
                 partition,
                 batch,
@@ -248,7 +276,7 @@ impl PendingProduce {
 }
 
 fn refuse(answer: &mut PartitionProduceResponse, refusal: &Refusal, version: i16) {
-    answer.error_code = refusal.code();
+    answer.error_code = write_code(refusal, version >= 11);
     answer.error_message = refusal.message();
     answer.record_errors = match refusal {
         Refusal::InvalidRecords(faults) | Refusal::InvalidTimestamps(faults) if version >= 8 => {

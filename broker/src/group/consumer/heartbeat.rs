@@ -248,8 +248,8 @@ impl Member {
     }
 }
 
-/// A pattern in RE2's syntax, which must match the whole of a topic's name.
-pub(super) fn compile(pattern: &str) -> GroupResult<Regex> {
+/// A pattern in RE2's syntax, which must match the whole of a name.
+pub(crate) fn compile(pattern: &str) -> GroupResult<Regex> {
     let build = |pattern: &str| {
         RegexBuilder::new(pattern)
             .size_limit(MAX_PATTERN_BYTES)

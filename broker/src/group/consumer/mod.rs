@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use kafka_protocol::ResponseError;
 use regex::Regex;
 
-pub(crate) use heartbeat::{Heartbeat, HeartbeatReply};
+pub(crate) use heartbeat::{Heartbeat, HeartbeatReply, compile};
 
 use self::assignor::{Assignor, Subscriber};
 use super::{Caller, GroupResult, Roster};

@@ -1,0 +1,22 @@
+//! AddOffsetsToTxn, versions 0 to 4.
+
+use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
+
+use super::session;
+use crate::api::Call;
+use crate::state::TransactionChange;
+
+pub(in crate::api) async fn handle(
+    call: &Call<'_>,
+    request: AddOffsetsToTxnRequest,
+) -> AddOffsetsToTxnResponse {
+    let add = TransactionChange::Add {
+        session: session(request.producer_id, request.producer_epoch),
+        partitions: Vec::new(),
+        group: Some(request.group_id.to_string()),
+    };
+    let added = call
+        .change_transaction(&request.transactional_id, [add])
+        .await;
+    AddOffsetsToTxnResponse::default().with_error_code(call.coordinator_code(&added, 2))
+}
