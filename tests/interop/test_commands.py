@@ -121,6 +121,7 @@ def test_nothing_is_lost_or_repeated_when_a_node_of_three_is_killed(tmp_path):
         finish = ["retail", "consume", "--topic", "numbers", "--exit-at-end"]
         assert run_lake(*finish, broker=nodes.bootstrap, folder=tmp_path).returncode == 0
         assert written() == set(range(60_000))
+        cluster = Cluster(nodes.bootstrap)  # The old admin client would wait for the dead node.
         stored = [int(message.value()) for message in cluster.read("numbers")]
         printed = [int(line) for line in (tmp_path / "followed").read_text().split()]
         each_key_in_order = sorted(range(60_000), key=lambda number: number % 60)

@@ -161,6 +161,7 @@ async fn share_with_librdkafka(strategy: &str, we_lead: bool) {
         ("group.id", &*group),
         ("partition.assignment.strategy", strategy),
         ("heartbeat.interval.ms", "100"),
+        ("enable.auto.commit", "true"),
     ];
     let mut pair = Pair {
         ours: Consumer::new(&client, &group, &[&topic], ConsumerConfig::default()),
