@@ -3,10 +3,12 @@
 mod cleaning;
 mod crashes;
 mod embedded;
+mod history;
 mod landing;
 mod schemas;
 mod startup;
 mod table;
+mod transactions;
 mod validation;
 
 use lake_wire::control::{ControlRequest, ControlResponse, TopicStatus};
