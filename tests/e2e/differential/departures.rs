@@ -8,7 +8,11 @@ use super::reply::Difference;
 #[rustfmt::skip]
 const DEPARTURES: &[(ApiKey, &str, &str)] = &[
     // Features that lake lacks.
-    (ApiVersions, "plain", "_features"),
+    (ApiVersions, "plain", r#"["eligible.leader.replicas.version"]"#),
+    (ApiVersions, "plain", r#"["kraft.version"]"#),
+    (ApiVersions, "plain", r#"["metadata.version"]"#),
+    (ApiVersions, "plain", r#"["share.version"]"#),
+    (ApiVersions, "plain", r#"["streams.version"]"#),
     (DescribeConfigs, "documentation", ".documentation"),
     (DescribeConfigs, "this broker", ".read_only"),
     (DescribeLogDirs, "", ".total_bytes"),
@@ -36,7 +40,6 @@ const DEPARTURES: &[(ApiKey, &str, &str)] = &[
     (Produce, "odd batch", ".log_start_offset"),
     (Produce, "zstd", ".log_start_offset"),
     (Produce, "repeated sequence", ".log_append_time_ms"),
-    (Produce, "transactional without a transaction", ""),
     // A new topic is described at once.
     (Metadata, "first use", r#".topics["created"]"#),
     // Before version 12 both refuse the topics, and Kafka also leaves out the cluster.

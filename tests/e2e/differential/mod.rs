@@ -35,6 +35,8 @@ macro_rules! compare {
 }
 
 compare! {
+    AddOffsetsToTxn: transactions::add_offsets_to_txn,
+    AddPartitionsToTxn: transactions::add_partitions_to_txn,
     AlterConfigs: configs::alter_configs,
     ApiVersions: cluster::api_versions,
     ConsumerGroupDescribe: consumer_groups::consumer_group_describe,
@@ -48,18 +50,22 @@ compare! {
     DescribeConfigs: configs::describe_configs,
     DescribeGroups: group_admin::describe_groups,
     DescribeLogDirs: cluster::describe_log_dirs,
+    DescribeProducers: transaction_admin::describe_producers,
     DescribeTopicPartitions: metadata::describe_topic_partitions,
+    DescribeTransactions: transaction_admin::describe_transactions,
+    EndTxn: transactions::end_txn,
     Fetch: fetch::fetch,
     FindCoordinator: cluster::find_coordinator,
     Heartbeat: classic_groups::heartbeat,
     IncrementalAlterConfigs: configs::incremental_alter_configs,
-    InitProducerId: produce::init_producer_id,
+    InitProducerId: transactions::init_producer_id,
     JoinGroup: classic_groups::join_group,
     LeaveGroup: classic_groups::leave_group,
     ListConfigResources: configs::list_config_resources,
     ListGroups: group_admin::list_groups,
     ListOffsets: offsets::list_offsets,
     ListPartitionReassignments: cluster::list_partition_reassignments,
+    ListTransactions: transaction_admin::list_transactions,
     Metadata: metadata::metadata,
     OffsetCommit: commits::offset_commit,
     OffsetDelete: commits::offset_delete,
@@ -67,6 +73,7 @@ compare! {
     OffsetForLeaderEpoch: offsets::offset_for_leader_epoch,
     Produce: produce::produce,
     SyncGroup: classic_groups::sync_group,
+    TxnOffsetCommit: transactions::txn_offset_commit,
 }
 
 #[test]

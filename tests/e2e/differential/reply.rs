@@ -17,6 +17,8 @@ const IDENTITIES: &[&str] = &[
     "topic_name",
     "resource_name",
     "key",
+    "transactional_id",
+    "first_offset",
     "group_id",
     "member_id",
     "group_instance_id",

@@ -26,6 +26,8 @@ const ARBITRARY_FIELDS: &[&str] = &[
     "total_bytes",
     "usable_bytes",
     "port",
+    "transaction_start_time_ms",
+    "last_timestamp",
 ];
 /// A topic id that no topic has.
 pub const UNKNOWN_ID: Uuid = Uuid::from_u128(0xdead);

@@ -17,3 +17,4 @@ mod produce;
 mod protocol;
 mod retention;
 mod topics;
+mod transactions;

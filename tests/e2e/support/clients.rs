@@ -1,5 +1,6 @@
 //! librdkafka's producer, consumer and admin client, pointed at a [`Cluster`].
 
+use std::ops::Deref;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -106,8 +107,18 @@ impl Producer {
     }
 }
 
+/// For the calls that begin and end transactions.
+impl Deref for Producer {
+    type Target = BaseProducer<Reports>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+/// The delivery reports so far, each with its record's place in the call that sent it.
 #[derive(Default)]
-struct Reports(Mutex<Vec<(usize, Delivery)>>);
+pub struct Reports(Mutex<Vec<(usize, Delivery)>>);
 
 impl ClientContext for Reports {}
 

@@ -7,6 +7,7 @@ pub mod groups;
 mod lake;
 pub mod records;
 pub mod requests;
+pub mod transactions;
 
 use std::time::{Duration, Instant};
 

@@ -11,6 +11,9 @@ use super::cluster_id;
 use crate::api::{Call, SERVED, text};
 use crate::node::NODE_ID;
 
+/// The consumer protocol (KIP-848), and the second protocol for transactions (KIP-890).
+const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
+
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
     request: ApiVersionsRequest,
@@ -50,19 +53,21 @@ fn served(call: &Call<'_>) -> ApiVersionsResponse {
     if call.version < 3 {
         return response;
     }
-    // This is what makes a client use the second protocol for transactions (KIP-890).
-    let (name, level) = (text("transaction.version"), 2);
-    let supported = SupportedFeatureKey::default()
-        .with_name(name.clone())
-        .with_max_version(level);
-    let finalized = FinalizedFeatureKey::default()
-        .with_name(name)
-        .with_min_version_level(level)
-        .with_max_version_level(level);
+    let supported = FEATURES.map(|(name, level)| {
+        SupportedFeatureKey::default()
+            .with_name(text(name))
+            .with_max_version(level)
+    });
+    let finalized = FEATURES.map(|(name, level)| {
+        FinalizedFeatureKey::default()
+            .with_name(text(name))
+            .with_min_version_level(level)
+            .with_max_version_level(level)
+    });
     response
         // Clients before version 4 cannot read a range that starts at 0.
-        .with_supported_features(call.since(4, vec![supported], Vec::new()))
-        .with_finalized_features(vec![finalized])
+        .with_supported_features(call.since(4, supported.into(), Vec::new()))
+        .with_finalized_features(finalized.into())
         .with_finalized_features_epoch(1)
 }
 

@@ -55,6 +55,8 @@ pub fn find_coordinator(session: &mut Session) {
     session.step("groups", &find(0, &[&groups[0], &groups[1]]));
     session.step("empty name", &find(0, &[""]));
     if version >= 1 {
+        session.cluster.wait_for_transaction_coordinator("a");
+        session.step("transactional id", &find(1, &["a"]));
         session.step("unknown key type", &find(9, &["a"]));
     }
 }

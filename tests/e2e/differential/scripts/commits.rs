@@ -15,7 +15,7 @@ use crate::support::groups::{Member, commit, join};
 use crate::support::text;
 
 /// OffsetFetch for three partitions of a topic, or for everything, in the shape that `version` has.
-fn fetch(version: i16, group: &str, topic: Option<&Topic>) -> OffsetFetchRequest {
+pub fn fetch(version: i16, group: &str, topic: Option<&Topic>) -> OffsetFetchRequest {
     let partitions = || vec![0, 1, 9];
     if version < 8 {
         let topics = topic.map(|topic| {
@@ -171,6 +171,9 @@ pub fn offset_fetch(session: &mut Session) {
             "everything of an unknown group",
             &fetch(version, &unknown, None),
         );
+    }
+    if version >= 7 {
+        super::isolation::offset_fetch(session);
     }
     if version >= 8 {
         let groups = [&group, &unknown].map(|group| fetch(version, group, Some(&topic)).groups);

@@ -85,6 +85,7 @@ pub fn fetch(session: &mut Session) {
         }
         session.record(step, &response);
     }
+    super::isolation::fetch(session);
     if version >= 7 {
         session.step("new session", &from(&[(0, 4)]).with_session_epoch(0));
         session.step(

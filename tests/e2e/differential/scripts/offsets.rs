@@ -54,6 +54,7 @@ pub fn list_offsets(session: &mut Session) {
     );
     if session.version >= 2 {
         session.step("read committed", &of_all(-1).with_isolation_level(1));
+        super::isolation::list_offsets(session);
     }
     if session.version >= 4 {
         let mut request = of_all(-1);

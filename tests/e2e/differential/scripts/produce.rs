@@ -78,6 +78,7 @@ pub fn produce(session: &mut Session) {
     let keyless = records::keyed_batch(&[(Some("k"), Some("a")), (None, Some("b")), (None, None)]);
     send(session, "no key on a compacted topic", &compacted, keyless);
     sequences(session);
+    super::isolation::produce(session);
 }
 
 fn odd_batches(good: &Bytes, time: i64) -> Vec<(&'static str, Bytes)> {
@@ -180,7 +181,7 @@ fn sequences(session: &mut Session) {
     );
 }
 
-pub fn init_producer_id(session: &mut Session) {
+pub fn idempotent_ids(session: &mut Session) {
     let (id, epoch) = session.connection.init_producer();
     let request = || InitProducerIdRequest::default().with_transactional_id(None);
     session.step("idempotent", &request());
