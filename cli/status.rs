@@ -135,20 +135,17 @@ impl Args {
         };
         let refusals = status.topics.iter().flat_map(|topic| {
             topic.refusals.iter().rev().take(shown).map(|refusal| {
-                [
+                let cells = [
                     time::show(refusal.timestamp),
                     topic.name.clone(),
                     refusal.client.clone(),
                     or_dash(Some(&refusal.path).filter(|path| !path.is_empty())),
                     refusal.rule.clone(),
-                    refusal.reason.clone(),
-                ]
+                ];
+                (cells, Some(&*refusal.reason))
             })
         });
-        page.table(
-            ["REFUSED AT", "TOPIC", "CLIENT", "FIELD", "RULE", "REASON"],
-            refusals,
-        );
+        page.table_with_remarks(["REFUSED AT", "TOPIC", "CLIENT", "FIELD", "RULE"], refusals);
     }
 }
 

@@ -62,14 +62,33 @@ impl Page {
         header: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
     ) {
-        let mut table = Table::new();
+        self.table_with_remarks(header, rows.into_iter().map(|row| (row, None)));
+    }
+
+    /// Like [`table`](Self::table), with any remark on a line of its own under its row.
+    pub fn table_with_remarks<'a, const N: usize>(
+        &mut self,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = ([String; N], Option<&'a str>)>,
+    ) {
+        let (mut table, mut remarks) = (Table::new(), vec![None]);
         table.load_style(presets::NOTHING).set_header(header);
-        table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+        for (row, remark) in rows {
+            table.add_row(row.map(|cell| printable(&cell)));
+            remarks.push(remark);
+        }
+        if table.is_empty() {
+            return;
+        }
         for column in table.column_iter_mut() {
             column.set_padding((0, 2));
         }
-        if !table.is_empty() {
-            self.gap().0 += &(table.trim_fmt() + "\n");
+        self.gap();
+        for (line, remark) in table.lines().zip(remarks) {
+            self.line(line.trim_end());
+            if let Some(remark) = remark {
+                self.line(format_args!("  {remark}"));
+            }
         }
     }
 

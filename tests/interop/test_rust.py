@@ -33,3 +33,8 @@ def test_kafka_passes_the_tests_that_lake_passes(kafka):
 
 def test_lake_replies_as_kafka_does(kafka):
     assert_passes("differential::", "--ignored", LAKE_TEST_KAFKA=kafka.bootstrap)
+
+
+def test_our_client_and_commands_work_with_kafka(kafka):
+    without_kafka = ["--skip=on_lake::", "--skip=offline::"]
+    assert_passes("client::", "cli::", *without_kafka, LAKE_TEST_BOOTSTRAP=kafka.bootstrap)

@@ -27,6 +27,9 @@ pub struct Reader {
     fetches: JoinSet<(String, Vec<Fetched>)>,
     /// The leaders that have a fetch in flight.
     busy: HashSet<String>,
+    /// Whether a fetch has ended since the last were started. Starting them visits every cursor,
+    /// which is too slow to do for each chunk of a thousand partitions.
+    has_idle_leader: bool,
 }
 
 /// The settings of a [`Reader`].
@@ -72,6 +75,7 @@ impl Reader {
             chunks: VecDeque::new(),
             fetches: JoinSet::new(),
             busy: HashSet::new(),
+            has_idle_leader: false,
         }
     }
 
@@ -143,9 +147,12 @@ impl Reader {
             while let Some(done) = self.fetches.try_join_next() {
                 self.absorb(done.expect("a fetch does not panic"));
             }
-            if self.chunks.iter().map(Chunk::size_bytes).sum::<usize>() < PREFETCH_BYTES {
+            let has_room =
+                || self.chunks.iter().map(Chunk::size_bytes).sum::<usize>() < PREFETCH_BYTES;
+            if self.chunks.is_empty() || self.has_idle_leader && has_room() {
                 self.recover().await?;
                 self.start_fetches();
+                self.has_idle_leader = false;
             }
             if !self.chunks.is_empty() || Instant::now() >= deadline {
                 return self.unpack();
@@ -164,6 +171,7 @@ impl Reader {
 
     fn absorb(&mut self, (leader, fetched): (String, Vec<Fetched>)) {
         self.busy.remove(&leader);
+        self.has_idle_leader = true;
         for Fetched {
             source,
             offset,

@@ -255,6 +255,13 @@ impl Input {
         let before = &before[before.len().saturating_sub(EXCERPT_BYTES)..];
         let excerpt = [before, &from[..from.len().min(EXCERPT_BYTES)]].concat();
         let excerpt = String::from_utf8_lossy(excerpt.trim_ascii());
+        let excerpt = excerpt.trim_matches(char::REPLACEMENT_CHARACTER);
+        if self.place.record == 1
+            && self.expecting == Expecting::Anything
+            && !self.rest().starts_with(b"{")
+        {
+            return format!("this is not JSON: {excerpt}; for lines of text, pass --format text");
+        }
         let place = match lines_in as u64 {
             0 => format!("byte {column} of the record"),
             _ => format!(
@@ -262,7 +269,7 @@ impl Input {
                 self.place.line + lines_in as u64
             ),
         };
-        match excerpt.trim_matches(char::REPLACEMENT_CHARACTER) {
+        match excerpt {
             "" => format!("this is not JSON: {message} at {place}"),
             excerpt => format!("this is not JSON: {message} at {place}, near {excerpt}"),
         }

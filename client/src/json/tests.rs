@@ -177,6 +177,10 @@ fn malformed_input_is_named_by_line_and_cause() {
             b"{}\n{\"a\":",
             "line 2: this is not JSON: the input ends inside the record",
         ),
+        (
+            b"tea time\n",
+            "line 1: this is not JSON: tea time; for lines of text",
+        ),
         (b"[1,2", "line 1, record 3: the array is cut short"),
         (b"[1,\n]", "line 2: JSON allows no comma"),
         (b"[1]\n[2]\n", "line 1: more follows the array"),

@@ -4,6 +4,7 @@ mod group;
 mod on_lake;
 mod producer;
 mod reader;
+mod transactions;
 
 use std::sync::{Arc, Mutex};
 
