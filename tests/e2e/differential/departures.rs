@@ -40,6 +40,17 @@ const DEPARTURES: &[(ApiKey, &str, &str)] = &[
     (Produce, "odd batch", ".log_start_offset"),
     (Produce, "zstd", ".log_start_offset"),
     (Produce, "repeated sequence", ".log_append_time_ms"),
+    (Produce, "transaction", ".log_start_offset"),
+    (Produce, "transaction: repeated", ".log_append_time_ms"),
+    // Both refuse it, and to lake the empty id is merely not the producer's.
+    (Produce, "transaction: empty transactional id", ".error_code"),
+    // Kafka takes any id from a producer whose transaction already has the group.
+    (TxnOffsetCommit, "transactional id", ".error_code"),
+    // There is no coordinator to move, and no topic of offsets.
+    (DescribeProducers, "", ".coordinator_epoch"),
+    (DescribeTransactions, "with a group", r#"["__consumer_offsets"]"#),
+    // Kafka also lists transactions that begin after the batches that it returns.
+    (Fetch, ", 1 bytes", ".aborted_transactions["),
     // A new topic is described at once.
     (Metadata, "first use", r#".topics["created"]"#),
     // Before version 12 both refuse the topics, and Kafka also leaves out the cluster.

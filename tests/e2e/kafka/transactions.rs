@@ -50,7 +50,10 @@ fn a_consumer_sees_committed_records_and_aborted_ones_only_if_it_asks() {
         producer.begin_transaction().unwrap();
     }
     assert_eq!(read_to_end(&cluster, &topic, &[]), ["a", "c"]);
-    assert_eq!(values(&consume(&cluster.consumer(&topic, UNCOMMITTED), 3)), ["a", "b", "c"]);
+    assert_eq!(
+        values(&consume(&cluster.consumer(&topic, UNCOMMITTED), 3)),
+        ["a", "b", "c"]
+    );
 }
 
 #[test]
@@ -58,11 +61,21 @@ fn a_transaction_ends_in_all_its_partitions_with_one_marker_in_each() {
     let cluster = Cluster::start();
     let topic = cluster.topic(3);
     let producer = begun(&cluster, &unique("id"), &[]);
-    producer.send([0, 1, 2].map(|partition| BaseRecord::to(&topic).partition(partition).payload(&b"a"[..])));
+    producer.send([0, 1, 2].map(|partition| {
+        BaseRecord::to(&topic)
+            .partition(partition)
+            .payload(&b"a"[..])
+    }));
     producer.commit_transaction(PATIENCE).unwrap();
-    assert_eq!(values(&consume(&cluster.consumer(&topic, &[]), 3)), ["a"; 3]);
+    assert_eq!(
+        values(&consume(&cluster.consumer(&topic, &[]), 3)),
+        ["a"; 3]
+    );
     let mut connection = cluster.connect();
-    assert_eq!([0, 1, 2].map(|partition| connection.end_offset(&topic, partition)), [2; 3]);
+    assert_eq!(
+        [0, 1, 2].map(|partition| connection.end_offset(&topic, partition)),
+        [2; 3]
+    );
 }
 
 #[test]
@@ -94,7 +107,10 @@ fn a_second_producer_fences_the_first_and_aborts_its_transaction() {
     let Err(KafkaError::Transaction(error)) = old.commit_transaction(PATIENCE) else {
         panic!("the old producer committed");
     };
-    assert_eq!((error.code(), error.is_fatal()), (RDKafkaErrorCode::Fenced, true));
+    assert_eq!(
+        (error.code(), error.is_fatal()),
+        (RDKafkaErrorCode::Fenced, true)
+    );
     new.commit_transaction(PATIENCE).unwrap();
     assert_eq!(read_to_end(&cluster, &topic, &[]), ["new"]);
 }
@@ -103,7 +119,11 @@ fn a_second_producer_fences_the_first_and_aborts_its_transaction() {
 fn a_transaction_that_outlasts_its_timeout_is_aborted() {
     let cluster = Cluster::start();
     let topic = cluster.topic(1);
-    let producer = begun(&cluster, &unique("id"), &[("transaction.timeout.ms", "3000")]);
+    let producer = begun(
+        &cluster,
+        &unique("id"),
+        &[("transaction.timeout.ms", "3000")],
+    );
     assert_eq!(producer.send_values(&topic, &["slow"]), [Ok((0, 0))]);
     wait_until("the abort", || stable_offset(&cluster, &topic) == 2);
     assert!(producer.commit_transaction(PATIENCE).is_err());
@@ -120,8 +140,13 @@ fn copy_exactly_once(settings: Settings) {
         let producer = begun(&cluster, &id, &[]);
         let consumer = cluster.consumer(&input, &[&[("group.id", &*group)], settings].concat());
         producer.send_values(&output, &values(&consume(&consumer, 10)));
-        let (offsets, member) = (consumer.position().unwrap(), consumer.group_metadata().unwrap());
-        producer.send_offsets_to_transaction(&offsets, &member, PATIENCE).unwrap();
+        let (offsets, member) = (
+            consumer.position().unwrap(),
+            consumer.group_metadata().unwrap(),
+        );
+        producer
+            .send_offsets_to_transaction(&offsets, &member, PATIENCE)
+            .unwrap();
         if commits {
             producer.commit_transaction(PATIENCE).unwrap();
         }
@@ -154,7 +179,10 @@ fn a_commit_with_no_writes_succeeds() {
 fn a_timeout_over_15_minutes_is_refused() {
     let cluster = Cluster::start();
     let request = init(&unique("id")).with_transaction_timeout_ms(900_001);
-    assert_eq!(cluster.connect().call(4, &request).error_code, InvalidTransactionTimeout.code());
+    assert_eq!(
+        cluster.connect().call(4, &request).error_code,
+        InvalidTransactionTimeout.code()
+    );
 }
 
 #[test]
@@ -172,7 +200,10 @@ fn under_kip_890_a_delayed_copy_of_a_commit_ends_nothing() {
     holder.end(END_V2, true);
     write(&mut holder, "second");
 
-    assert_eq!(cluster.connect().call(END_V2, &delayed).error_code, ProducerFenced.code());
+    assert_eq!(
+        cluster.connect().call(END_V2, &delayed).error_code,
+        ProducerFenced.code()
+    );
     holder.end(END_V2, false);
     assert_eq!(read_to_end(&cluster, &topic, &[]), ["first"]);
 }

@@ -28,10 +28,13 @@ impl Cluster {
     /// Waits until the coordinator of a transactional id serves.
     pub fn wait_for_transaction_coordinator(&self, id: &str) {
         let mut connection = self.connect();
-        let find = FindCoordinatorRequest::default().with_key_type(1).with_key(text(id));
+        let find = FindCoordinatorRequest::default()
+            .with_key_type(1)
+            .with_key(text(id));
         wait_until("the coordinator", || {
             connection.call(3, &find).error_code == 0
-                && [0, TransactionalIdNotFound.code()].contains(&connection.describe_transaction(id).error_code)
+                && [0, TransactionalIdNotFound.code()]
+                    .contains(&connection.describe_transaction(id).error_code)
         });
     }
 }
@@ -84,7 +87,9 @@ impl Transactor {
     /// Adds a partition to its transaction, and stores one record there.
     #[track_caller]
     pub fn write(&mut self, topic: &str, partition: i32, value: &str) {
-        let added = self.connection.call(3, &self.add_request(topic, &[partition]));
+        let added = self
+            .connection
+            .call(3, &self.add_request(topic, &[partition]));
         let result = &added.results_by_topic_v3_and_below[0].results_by_partition[0];
         assert_eq!(result.partition_error_code, 0);
         let request = self.produce_request(topic, partition, value);
@@ -95,8 +100,15 @@ impl Transactor {
     /// Adds a group to its transaction, and commits an offset for partition 0 there.
     #[track_caller]
     pub fn stage(&mut self, group: &str, topic: &str, offset: i64) {
-        assert_eq!(self.connection.call(3, &self.add_offsets_request(group)).error_code, 0);
-        let staged = self.connection.call(3, &self.commit_request(group, topic, &[(0, offset)]));
+        assert_eq!(
+            self.connection
+                .call(3, &self.add_offsets_request(group))
+                .error_code,
+            0
+        );
+        let staged = self
+            .connection
+            .call(3, &self.commit_request(group, topic, &[(0, offset)]));
         assert_eq!(staged.topics[0].partitions[0].error_code, 0);
     }
 
@@ -131,7 +143,10 @@ impl Transactor {
 
     /// Its Produce of one record, which uses up a sequence number.
     pub fn produce_request(&mut self, topic: &str, partition: i32, value: &str) -> ProduceRequest {
-        let next = self.sequences.entry((self.epoch, topic.into(), partition)).or_default();
+        let next = self
+            .sequences
+            .entry((self.epoch, topic.into(), partition))
+            .or_default();
         let stamp = ProducerStamp {
             producer_id: self.producer_id,
             producer_epoch: self.epoch,
@@ -155,7 +170,12 @@ impl Transactor {
     }
 
     /// Its TxnOffsetCommit, which names no member.
-    pub fn commit_request(&self, group: &str, topic: &str, offsets: &[(i32, i64)]) -> TxnOffsetCommitRequest {
+    pub fn commit_request(
+        &self,
+        group: &str,
+        topic: &str,
+        offsets: &[(i32, i64)],
+    ) -> TxnOffsetCommitRequest {
         let partitions = offsets.iter().map(|&(partition, offset)| {
             TxnOffsetCommitRequestPartition::default()
                 .with_partition_index(partition)

@@ -150,6 +150,7 @@ fn in_old_shape(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
             .with_committed_offset(partition.committed_offset)
             .with_committed_leader_epoch(partition.committed_leader_epoch)
             .with_metadata(partition.metadata)
+            .with_error_code(partition.error_code)
     });
     OffsetFetchResponseTopic::default()
         .with_name(topic.name)

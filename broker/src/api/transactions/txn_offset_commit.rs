@@ -38,7 +38,11 @@ fn check(
 ) -> (TxnOffsetCommitResponse, Vec<(PartitionId, CommittedOffset)>) {
     let state = call.node.journal.state();
     let (mut response, mut commits) = (TxnOffsetCommitResponse::default(), Commits::new(-1));
-    for wanted in &request.topics {
+    for wanted in request
+        .topics
+        .iter()
+        .filter(|topic| !topic.partitions.is_empty())
+    {
         let topic = find_topic(
             &state,
             &wanted.name,

@@ -22,14 +22,21 @@ fn outline(fetched: &[u8]) -> Vec<String> {
     let batches = batch::batches(fetched).map(|batch| {
         let batch = batch.unwrap();
         batch.verify_crc().unwrap();
-        let record = batch.records(&mut scratch, 1 << 20).unwrap().next().unwrap().unwrap();
+        let record = batch
+            .records(&mut scratch, 1 << 20)
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap();
         format!(
             "{}..{} control {} transactional {} {:?} key {:?} of {:?} bytes",
             batch.base_offset(),
             batch.end_offset(),
             batch.is_control(),
             batch.is_transactional(),
-            batch.producer().map(|stamp| (stamp.producer_epoch, stamp.base_sequence)),
+            batch
+                .producer()
+                .map(|stamp| (stamp.producer_epoch, stamp.base_sequence)),
             record.key,
             record.value.map(<[u8]>::len),
         )
@@ -44,17 +51,29 @@ pub fn produce(session: &mut Session) {
         session.step(&format!("transaction: {step}"), &request);
     };
     let mut holder = transactor(session, "x");
-    send(session, "partition not added", holder.produce_request(&topic.name, 1, "a"));
+    send(
+        session,
+        "partition not added",
+        holder.produce_request(&topic.name, 1, "a"),
+    );
     holder.write(&topic.name, 0, "b");
     let next = holder.produce_request(&topic.name, 0, "c");
-    send(session, "no transactional id", next.clone().with_transactional_id(None));
+    send(
+        session,
+        "no transactional id",
+        next.clone().with_transactional_id(None),
+    );
     send(session, "next", next.clone());
     send(session, "repeated", next.clone());
     as_impostors(session, &mut holder, |session, step, impostor| {
         send(session, step, impostor.produce_request(&topic.name, 2, "d"));
     });
     let late = holder.produce_request(&topic.name, 0, "e");
-    let end = if session.version >= 12 { END_V2 } else { END_CLASSIC };
+    let end = if session.version >= 12 {
+        END_V2
+    } else {
+        END_CLASSIC
+    };
     holder.end(end, true);
     send(session, "repeated after the end", next);
     send(session, "late", late);
@@ -66,7 +85,9 @@ pub fn produce(session: &mut Session) {
 fn mixed_topic(session: &mut Session) -> (Topic, Transactor) {
     let topic = session.topic("mixed", 1, &[]);
     let [mut first, mut second] = ["x", "y"].map(|id| transactor(session, id));
-    session.connection.produce(&topic.name, 0, timed_batch(&[session.time - 1]));
+    session
+        .connection
+        .produce(&topic.name, 0, timed_batch(&[session.time - 1]));
     first.write(&topic.name, 0, "committed");
     second.write(&topic.name, 0, "aborted");
     first.end(END_CLASSIC, true);
@@ -76,7 +97,9 @@ fn mixed_topic(session: &mut Session) -> (Topic, Transactor) {
     // Later than any marker.
     second.time += 600_000;
     second.write(&topic.name, 0, "open");
-    session.connection.produce(&topic.name, 0, timed_batch(&[second.time + 1]));
+    session
+        .connection
+        .produce(&topic.name, 0, timed_batch(&[second.time + 1]));
     (topic, second)
 }
 
@@ -84,7 +107,9 @@ pub fn fetch(session: &mut Session) {
     let (topic, _open) = mixed_topic(session);
     let from = |offset, max_bytes| (1, offset, max_bytes);
     let cases = (0..=9).map(|offset| from(offset, 1 << 20));
-    for (isolation_level, offset, max_bytes) in cases.chain([from(0, 1), from(2, 1), (0, 0, 1 << 20)]) {
+    for (isolation_level, offset, max_bytes) in
+        cases.chain([from(0, 1), from(2, 1), (0, 0, 1 << 20)])
+    {
         let mut request = requests::fetch(&topic.name, &[(0, offset)])
             .with_isolation_level(isolation_level)
             .with_max_bytes(max_bytes);
@@ -99,7 +124,12 @@ pub fn fetch(session: &mut Session) {
 
 pub fn list_offsets(session: &mut Session) {
     let (topic, open) = mixed_topic(session);
-    let queries = [("end", -1), ("newest", -3), ("committed", session.time), ("open", open.time)];
+    let queries = [
+        ("end", -1),
+        ("newest", -3),
+        ("committed", session.time),
+        ("open", open.time),
+    ];
     for isolation_level in [0, 1] {
         for (name, timestamp) in queries {
             let request = requests::list_offsets(&topic.name, &[(0, timestamp)]);
@@ -130,7 +160,9 @@ pub fn offset_fetch(session: &mut Session) {
     holder.end(END_V2, false);
     look(session, "after an abort");
     holder.stage(&group, &topic.name, 3);
-    session.connection.commit(&commit(&group, &topic.name, &[(0, 4)]));
+    session
+        .connection
+        .commit(&commit(&group, &topic.name, &[(0, 4)]));
     holder.end(END_CLASSIC, true);
     look(session, "after a plain commit in between");
 }

@@ -186,7 +186,7 @@ pub fn idempotent_ids(session: &mut Session) {
     let request = || InitProducerIdRequest::default().with_transactional_id(None);
     session.step("idempotent", &request());
     session.step(
-        "empty transactional id",
+        "empty id and no producer",
         &request().with_transactional_id(Some(text(""))),
     );
     if session.version >= 3 {

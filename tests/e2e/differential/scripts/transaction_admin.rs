@@ -28,24 +28,42 @@ pub fn describe_transactions(session: &mut Session) {
     let unknown = session.name("unknown");
     session.cluster.wait_for_transaction_coordinator(&unknown);
     let ids = all.iter().map(|holder| &*holder.id).chain([&*unknown, ""]);
-    let request = DescribeTransactionsRequest::default().with_transactional_ids(ids.map(text).collect());
+    let request =
+        DescribeTransactionsRequest::default().with_transactional_ids(ids.map(text).collect());
     session.step("every kind", &request);
 
     all[3].stage(&session.group("g"), &session.name("t"), 1);
-    session.step("with a group", &request.with_transactional_ids(vec![text(&all[3].id)]));
+    session.step(
+        "with a group",
+        &request.with_transactional_ids(vec![text(&all[3].id)]),
+    );
 }
 
 pub fn list_transactions(session: &mut Session) {
     let [open, ..] = transactors_of_every_kind(session);
     let all = ListTransactionsRequest::default;
-    let in_states = |states: &[&str]| all().with_state_filters(states.iter().map(|state| text(state)).collect());
+    let in_states = |states: &[&str]| {
+        all().with_state_filters(states.iter().map(|state| text(state)).collect())
+    };
     let matching = |pattern: &str| all().with_transactional_id_pattern(Some(text(pattern)));
     for (step, since, request) in [
         ("all", 0, all()),
-        ("states", 0, in_states(&["Ongoing", "CompleteAbort", "Dead"])),
+        (
+            "states",
+            0,
+            in_states(&["Ongoing", "CompleteAbort", "Dead"]),
+        ),
         ("unknown states", 0, in_states(&["ongoing", "nonsense"])),
-        ("producers", 0, all().with_producer_id_filters(vec![open.producer_id.into(), (-5).into()])),
-        ("older than an hour", 1, all().with_duration_filter(3_600_000)),
+        (
+            "producers",
+            0,
+            all().with_producer_id_filters(vec![open.producer_id.into(), (-5).into()]),
+        ),
+        (
+            "older than an hour",
+            1,
+            all().with_duration_filter(3_600_000),
+        ),
         ("pattern", 2, matching(".*ted")),
         ("part of a name", 2, matching("open")),
         ("empty pattern", 2, matching("")),
@@ -53,7 +71,9 @@ pub fn list_transactions(session: &mut Session) {
     ] {
         if session.version >= since {
             let mut response = session.connection.call(session.version, &request);
-            response.transaction_states.retain(|state| session.owns(&state.transactional_id));
+            response
+                .transaction_states
+                .retain(|state| session.owns(&state.transactional_id));
             session.record(step, &response);
         }
     }
@@ -63,9 +83,16 @@ pub fn describe_producers(session: &mut Session) {
     transactors_of_every_kind(session);
     let topic = session.name("t");
     let producer = session.connection.init_producer();
-    session.connection.produce(&topic, 3, idempotent_batch(producer, 0, &["a", "b"]));
+    session
+        .connection
+        .produce(&topic, 3, idempotent_batch(producer, 0, &["a", "b"]));
     let topics = [&topic, &session.name("absent"), "a b"].map(|name| {
-        TopicRequest::default().with_name(text(name)).with_partition_indexes((0..6).collect())
+        TopicRequest::default()
+            .with_name(text(name))
+            .with_partition_indexes((0..6).collect())
     });
-    session.step("every kind", &DescribeProducersRequest::default().with_topics(topics.into()));
+    session.step(
+        "every kind",
+        &DescribeProducersRequest::default().with_topics(topics.into()),
+    );
 }

@@ -29,9 +29,15 @@ pub fn as_impostors(
     for (step, identity) in [
         ("old epoch", (id.clone(), producer_id, epoch - 1)),
         ("future epoch", (id.clone(), producer_id, epoch + 5)),
-        ("another producer", (id.clone(), producer_id + 1_000_000, epoch)),
+        (
+            "another producer",
+            (id.clone(), producer_id + 1_000_000, epoch),
+        ),
         ("unknown transactional id", (unknown, producer_id, epoch)),
-        ("empty transactional id", (String::new(), producer_id, epoch)),
+        (
+            "empty transactional id",
+            (String::new(), producer_id, epoch),
+        ),
     ] {
         (holder.id, holder.producer_id, holder.epoch) = identity;
         send(session, step, holder);
@@ -45,7 +51,10 @@ pub fn init_producer_id(session: &mut Session) {
     let (topic, id) = (session.topic("t", 1, &[]).name, session.name("new"));
     session.cluster.wait_for_transaction_coordinator(&id);
     for timeout_ms in [-1, 0, 900_001, 900_000, 1000] {
-        session.step(&format!("timeout {timeout_ms}"), &init(&id).with_transaction_timeout_ms(timeout_ms));
+        session.step(
+            &format!("timeout {timeout_ms}"),
+            &init(&id).with_transaction_timeout_ms(timeout_ms),
+        );
     }
 
     // Kafka has its client ask again while it aborts.
@@ -122,7 +131,11 @@ pub fn add_offsets_to_txn(session: &mut Session) {
     as_impostors(session, &mut holder, |session, step, impostor| {
         session.step(step, &impostor.add_offsets_request(&group));
     });
-    for (step, group) in [("first", &*group), ("again", &group), ("empty group id", "")] {
+    for (step, group) in [
+        ("first", &*group),
+        ("again", &group),
+        ("empty group id", ""),
+    ] {
         session.step(step, &holder.add_offsets_request(group));
     }
     let result = session.connection.describe_transaction(&holder.id);
@@ -132,16 +145,25 @@ pub fn add_offsets_to_txn(session: &mut Session) {
 pub fn txn_offset_commit(session: &mut Session) {
     let (topic, group) = (session.topic("t", 2, &[]), session.group("g"));
     let mut holder = transactor(session, "x");
-    session.step("group not added", &holder.commit_request(&group, &topic.name, &[(0, 1)]));
+    session.step(
+        "group not added",
+        &holder.commit_request(&group, &topic.name, &[(0, 1)]),
+    );
     holder.stage(&group, &topic.name, 2);
     as_impostors(session, &mut holder, |session, step, impostor| {
-        session.step(step, &impostor.commit_request(&group, &topic.name, &[(0, 9)]));
+        session.step(
+            step,
+            &impostor.commit_request(&group, &topic.name, &[(0, 9)]),
+        );
     });
     let commit = |offsets: &[(i32, i64)]| holder.commit_request(&group, &topic.name, offsets);
     let mut wordy = commit(&[(0, 9), (1, 4)]);
     wordy.topics[0].partitions[0].committed_metadata = Some(text(&"x".repeat(4097)));
     for (step, request) in [
-        ("unknown topic", holder.commit_request(&group, &session.name("absent"), &[(0, 9)])),
+        (
+            "unknown topic",
+            holder.commit_request(&group, &session.name("absent"), &[(0, 9)]),
+        ),
         ("unknown partition", commit(&[(0, 3), (9, 9)])),
         ("no partitions", commit(&[])),
         ("too much metadata", wordy),
@@ -159,39 +181,65 @@ pub fn txn_offset_commit(session: &mut Session) {
     }
 }
 
-fn commits_for_members(session: &mut Session, holder: &mut Transactor, topic: &str, (consumers, epoch): (&str, i32)) {
+fn commits_for_members(
+    session: &mut Session,
+    holder: &mut Transactor,
+    topic: &str,
+    (consumers, epoch): (&str, i32),
+) {
     let mut leader = lone_member(session, "classic", topic, Some("one"));
     let (classic, unknown) = (leader.join.group_id.to_string(), session.group("absent"));
-    let mut send = |session: &mut Session, step: &str, group: &str, member: (&str, Option<&str>, i32)| {
-        holder.connection.call(3, &holder.add_offsets_request(group));
-        let request = holder
-            .commit_request(group, topic, &[(0, 1)])
-            .with_member_id(text(member.0))
-            .with_group_instance_id(member.1.map(text))
-            .with_generation_id_or_member_epoch(member.2);
-        session.step(step, &request);
-    };
+    let mut send =
+        |session: &mut Session, step: &str, group: &str, member: (&str, Option<&str>, i32)| {
+            holder
+                .connection
+                .call(3, &holder.add_offsets_request(group));
+            let request = holder
+                .commit_request(group, topic, &[(0, 1)])
+                .with_member_id(text(member.0))
+                .with_group_instance_id(member.1.map(text))
+                .with_generation_id_or_member_epoch(member.2);
+            session.step(step, &request);
+        };
     let (id, generation) = (leader.id(), leader.generation);
     for (step, group, member) in [
         ("member", &*classic, (&*id, None, generation)),
         ("no member", &classic, ("", None, -1)),
         ("unknown member", &classic, ("stranger", None, generation)),
-        ("fenced instance", &classic, ("stranger", Some("one"), generation)),
+        (
+            "fenced instance",
+            &classic,
+            ("stranger", Some("one"), generation),
+        ),
         ("wrong generation", &classic, (&id, None, 9)),
         ("member of an unknown group", &unknown, ("ana", None, 1)),
         ("consumer", consumers, ("ana", None, epoch)),
         ("no consumer", consumers, ("", None, -1)),
         ("consumer, old epoch", consumers, ("ana", None, epoch - 1)),
-        ("consumer, future epoch", consumers, ("ana", None, epoch + 1)),
+        (
+            "consumer, future epoch",
+            consumers,
+            ("ana", None, epoch + 1),
+        ),
         ("unknown consumer", consumers, ("stranger", None, epoch)),
     ] {
         send(session, step, group, member);
     }
     let _follower = newcomer(session, &mut leader);
-    send(session, "while members join", &classic, (&id, None, generation));
+    send(
+        session,
+        "while members join",
+        &classic,
+        (&id, None, generation),
+    );
     leader.start_join();
     leader.finish_join();
-    send(session, "while members sync", &classic, (&id, None, leader.generation));
+    send(
+        session,
+        "while members sync",
+        &classic,
+        (&id, None, leader.generation),
+    );
 }
 
 pub fn end_txn(session: &mut Session) {
@@ -208,9 +256,22 @@ pub fn end_txn(session: &mut Session) {
         let first = holder.end_request(committed);
         end(session, &mut holder, verdict, committed);
         session.step(&format!("{verdict} again"), &first);
-        session.step(&format!("{verdict}, then its opposite"), &first.with_committed(!committed));
-        end(session, &mut holder, &format!("{verdict}, then a new commit"), true);
-        end(session, &mut holder, &format!("{verdict}, then a new abort"), false);
+        session.step(
+            &format!("{verdict}, then its opposite"),
+            &first.with_committed(!committed),
+        );
+        end(
+            session,
+            &mut holder,
+            &format!("{verdict}, then a new commit"),
+            true,
+        );
+        end(
+            session,
+            &mut holder,
+            &format!("{verdict}, then a new abort"),
+            false,
+        );
     }
     holder.write(&topic, 0, "earlier");
     holder.end(END_V2, true);
