@@ -1,13 +1,12 @@
 """Consumer groups on lake and on Apache Kafka: how fast one settles, and what a commit costs."""
 
 import argparse
-import statistics
 import time
 import uuid
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from comparison import HEADING, compare
 from confluent_kafka import Consumer, TopicPartition
 from servers import Server, kafka_server, lake_server
 
@@ -46,50 +45,57 @@ def settle_seconds(settings: dict[str, str], server: Server) -> float:
     return elapsed
 
 
-def commit_microseconds(server: Server) -> float:
-    """Broker CPU for one synchronous commit of a group's only member."""
-    member = Consumer({"bootstrap.servers": server.bootstrap, "group.id": str(uuid.uuid4())})
-    member.subscribe(["narrow"])
-    while not member.assignment():
-        member.poll(0.05)
-    before = server.cpu_seconds()
-    for offset in range(COMMITS):
-        member.commit(offsets=[TopicPartition("narrow", 0, offset)], asynchronous=False)
-    cpu_seconds = server.cpu_seconds() - before
-    member.close()
+def commit_microseconds(consumers: int, server: Server) -> float:
+    """Broker CPU for one synchronous commit, while this many consumers commit without pause."""
+
+    def commit(member: Consumer) -> None:
+        for offset in range(COMMITS // consumers):
+            member.commit(offsets=[TopicPartition("narrow", 0, offset)], asynchronous=False)
+
+    members = [
+        Consumer({"bootstrap.servers": server.bootstrap, "group.id": str(uuid.uuid4())})
+        for _ in range(consumers)
+    ]
+    for member in members:
+        member.subscribe(["narrow"])
+    while not all(member.assignment() for member in members):
+        for member in members:
+            member.poll(0.01)
+    with ThreadPoolExecutor(consumers) as pool:
+        before = server.cpu_seconds()
+        list(pool.map(commit, members))
+        cpu_seconds = server.cpu_seconds() - before
+        list(pool.map(Consumer.close, members))
     return cpu_seconds / COMMITS * 1e6
 
 
-def compare(
-    label: str,
-    measure: Callable[[Server], float],
-    servers: list[Server],
-    warm_ups: int,
-    rounds: int,
-) -> None:
-    runs = [[measure(server) for server in servers] for _ in range(warm_ups + rounds)][warm_ups:]
-    ours, theirs = zip(*runs, strict=True)
-    shown = [f"{statistics.median(of):.1f} ({min(of):.1f}-{max(of):.1f})" for of in (ours, theirs)]
-    ratio = statistics.median(ours) / statistics.median(theirs)
-    print(f"{label:42} {shown[0]:22} {shown[1]:22} {ratio:.2f}", flush=True)
+def commits(servers: list[Server], rounds: int) -> None:
+    for server in servers:
+        server.create_topic("narrow", 1)
+    # Kafka's cost falls for about 100,000 commits, while its JVM compiles.
+    for consumers, warm_ups in ((16, 5), (4, 1), (1, 1)):
+        label = f"CPU microseconds for a commit, {consumers} at once"
+        compare(label, partial(commit_microseconds, consumers), servers, warm_ups, rounds)
+
+
+def settling(servers: list[Server], rounds: int) -> None:
+    for server in servers:
+        server.create_topic("wide", PARTITIONS)
+    for name, settings in PROTOCOLS.items():
+        compare(f"seconds to settle: {name}", partial(settle_seconds, settings), servers, 1, rounds)
 
 
 def main() -> None:
+    parts = {"commits": commits, "settling": settling}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
     parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    arguments = parser.parse_args()
     with lake_server() as lake, kafka_server() as kafka:
-        servers = [lake, kafka]
-        print(f"{'':42} {'lake':22} {'Kafka':22} ratio")
-        for server in servers:
-            server.create_topic("narrow", 1)
-        compare("CPU microseconds for a commit", commit_microseconds, servers, 4, rounds)
-        for server in servers:
-            server.create_topic("wide", PARTITIONS)
-        for name, settings in PROTOCOLS.items():
-            compare(
-                f"seconds to settle: {name}", partial(settle_seconds, settings), servers, 1, rounds
-            )
+        print(HEADING)
+        for name, part in parts.items():
+            if arguments.only in (None, name):
+                part([lake, kafka], arguments.rounds)
 
 
 if __name__ == "__main__":

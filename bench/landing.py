@@ -10,6 +10,7 @@ import json
 import statistics
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -29,13 +30,15 @@ BASELINE_FILE_ROWS = 50
 def baseline_rate(events: list[Event]) -> float:
     numbers = {"quantity": pa.int32(), "unit_price": pa.float64(), "total_amount": pa.float64()}
     schema = pa.schema((name, numbers.get(name, pa.string())) for name in json.loads(events[0][1]))
-    names = schema.names
     with tempfile.TemporaryDirectory() as folder:
         started = time.process_time()
         for first in range(0, len(events), BASELINE_FILE_ROWS):
-            rows = [json.loads(value) for _, value in events[first : first + BASELINE_FILE_ROWS]]
-            table = pa.table({name: [row[name] for row in rows] for name in names}, schema=schema)
-            pq.write_table(table, Path(folder) / f"{first}.parquet")
+            cells: defaultdict[str, list[object]] = defaultdict(list)
+            for _, value in events[first : first + BASELINE_FILE_ROWS]:
+                row = json.loads(value.decode())
+                for column in schema:
+                    cells[column.name].append(row.get(column.name))
+            pq.write_table(pa.table(cells, schema=schema), Path(folder) / f"{first}.parquet")
         return len(events) / (time.process_time() - started)
 
 

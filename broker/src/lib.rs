@@ -22,6 +22,10 @@
 //! # }
 //! ```
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Manual;
+
 mod api;
 mod broker;
 mod cleaner;

@@ -150,7 +150,7 @@ impl Fields {
             .take_while(|entry| entry.0 == name.fingerprint);
         alike
             .map(|entry| entry.1)
-            .find(|&index| self.fields[index].name == name.text)
+            .find(|&index| name.is(&self.fields[index].name))
     }
 }
 

@@ -43,7 +43,8 @@ fn utf8(bytes: &[u8]) -> Result<&str, SyntaxError> {
     if u32::try_from(bytes.len()).is_err() {
         return Err(SyntaxError::new(0, "4 GiB or more of text"));
     }
-    str::from_utf8(bytes).map_err(|error| SyntaxError::new(error.valid_up_to(), "invalid UTF-8"))
+    simdutf8::compat::from_utf8(bytes)
+        .map_err(|error| SyntaxError::new(error.valid_up_to(), "invalid UTF-8"))
 }
 
 /// An object with more members than this has an index.
@@ -215,7 +216,7 @@ impl<'a> Node<'a> {
     /// Whether this node, a member's name, is `name`.
     #[inline(always)]
     fn is(self, name: Name<'_>) -> bool {
-        self.token().detail == name.fingerprint && self.text() == name.text
+        self.token().detail == name.fingerprint && name.is(self.text())
     }
 
     /// Where the value starts in the text. That is not kept for a string with escapes.
@@ -347,6 +348,20 @@ impl<'a> Name<'a> {
         Self {
             text,
             fingerprint: fingerprint(text.as_bytes()),
+        }
+    }
+
+    /// Whether the name is `text`. Most are too short to be worth the call that `==` makes.
+    #[inline(always)]
+    pub fn is(self, text: &str) -> bool {
+        fn ends<const N: usize>(text: &str) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+            (text.as_bytes().first_chunk(), text.as_bytes().last_chunk())
+        }
+        match text.len() {
+            len if len != self.text.len() => false,
+            4..8 => ends::<4>(text) == ends(self.text),
+            8..=16 => ends::<8>(text) == ends(self.text),
+            _ => text == self.text,
         }
     }
 }

@@ -1,0 +1,75 @@
+"""The recipes in the README and in docs/, run as they are written."""
+
+import json
+import re
+import runpy
+
+import duckdb
+import pytest
+
+from services.lake import REPOSITORY
+from support.cluster import Cluster
+
+BIG = 2**60 + 1
+
+
+def blocks(page, language):
+    text = (REPOSITORY / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def run_python(source, folder):
+    (folder / "recipe.py").write_text(source)
+    return runpy.run_path(str(folder / "recipe.py"))
+
+
+@pytest.fixture
+def grown_orders(new_lake, monkeypatch):
+    """A table with a tombstone, and a column that its first file lacks."""
+    lake = new_lake()
+    properties = {"id": {"type": "integer"}}
+    for records in (
+        [("a", '{"id": 1}'), ("b", '{"id": 2}')],
+        [("a", f'{{"id": 3, "points": {BIG}}}'), ("b", None)],
+    ):
+        schema = {"type": "object", "properties": properties}
+        (lake.schemas / "orders.json").write_text(json.dumps(schema))
+        Cluster(lake.start().bootstrap).produce("orders", records)
+        lake.stop()
+        properties["points"] = {"type": "integer"}
+    monkeypatch.chdir(lake.folder)
+
+
+def test_readme_loads_and_sums_the_sample_orders(lake, monkeypatch):
+    (produce,) = (block for block in blocks("README.md", "sh") if "cat produce" in block)
+    words = produce.partition(" -- ")[2].split()
+    lake.run(*(REPOSITORY / word if "/" in word else word for word in words))
+    monkeypatch.chdir(lake.folder)
+    expected = {}
+    for line in (REPOSITORY / "etc/data/orders.jsonl").read_text().splitlines():
+        order = json.loads(line)
+        expected[order["category"]] = expected.get(order["category"], 0) + order["total_amount"]
+    (query,) = blocks("README.md", "sql")
+    assert dict(duckdb.sql(query).fetchall()) == pytest.approx(expected)
+
+
+def test_duckdb_recipes_see_later_columns_and_no_tombstones(grown_orders):
+    every, current = (
+        duckdb.sql(query).select("id, points").order("id").fetchall()
+        for query in blocks("docs/querying.md", "sql")
+    )
+    assert every == [(1, None), (2, None), (3, BIG)]
+    assert current == [(3, BIG)]
+
+
+def test_pandas_recipe_keeps_integers_exact(grown_orders, tmp_path):
+    (recipe,) = blocks("docs/querying.md", "python")
+    names = run_python(recipe, tmp_path)
+    assert list(names["orders"]["id"]) == [1, 2, 3]
+    assert list(names["orders"]["points"].dropna()) == [BIG]
+
+
+def test_transaction_example_commits(lake):
+    (example,) = blocks("docs/transactions.md", "python")
+    run_python(example.replace("localhost:9092", lake.bootstrap), lake.folder)
+    assert json.loads(lake.run("cat", "consume", "invoices"))[0]["value"] == {"cents": 250}
