@@ -11,6 +11,7 @@ mod session;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::RwLock;
 
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest};
 
@@ -94,6 +95,13 @@ fn every_api_that_lake_advertises_has_a_script() {
 }
 
 fn compare(api: ApiKey, script: Script) {
+    // Kafka verifies the transactional writes of different clients together, and words a refusal
+    // for the version of whichever came first. So the scripts that provoke one run alone.
+    static TURN: RwLock<()> = RwLock::new(());
+    let _turn = match api {
+        ApiKey::Produce | ApiKey::TxnOffsetCommit => (Some(TURN.write()), None),
+        _ => (None, Some(TURN.read())),
+    };
     let kafka = Cluster::at(&std::env::var("LAKE_TEST_KAFKA").expect("LAKE_TEST_KAFKA is not set"));
     let lake = Cluster::owning(Lake::new().started());
     let (kafkas, lakes) = (versions(&kafka, api), versions(&lake, api));
