@@ -44,11 +44,12 @@ class Server:
 
 
 @contextmanager
-def lake_server() -> Iterator[Server]:
-    """`lake broker` with its defaults and the shipped schemas, in a new folder."""
+def lake_server(schemas: Path = SCHEMAS) -> Iterator[Server]:
+    """`lake broker` with its defaults, in a new folder."""
     with tempfile.TemporaryDirectory() as name:
         command = [os.environ["LAKE"], "broker", "--listener-url", "tcp://127.0.0.1:0"]
-        with spawn(command, Path(name), {"SCHEMA_REGISTRY": str(SCHEMAS)}) as process:
+        settings = {"SCHEMA_REGISTRY": str(schemas), "HTTP_LISTENER_URL": "tcp://127.0.0.1:0"}
+        with spawn(command, Path(name), settings) as process:
             process.wait_until(lambda: "tcp://" in process.log.read_text())
             address = process.log.read_text().partition("tcp://")[2].split()[0]
             yield Server("lake", address, process.child.pid, Path(name))

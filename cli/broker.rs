@@ -8,10 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
 use lake_broker::{Broker, Config};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+
+use crate::shared::interrupt::Signals;
 
 /// Run the broker
 #[derive(clap::Args)]
@@ -24,6 +25,10 @@ pub struct Args {
     /// Where clients are told to connect [default: the listener's address]
     #[arg(long, env, value_name = "URL")]
     advertised_listener_url: Option<String>,
+
+    /// Where the Schema Registry API and /health listen; the default is left out if it is taken
+    #[arg(long, env, value_name = "URL", default_value = Config::DEFAULT_HTTP_LISTENER_URL)]
+    http_listener_url: String,
 
     /// Where the log is kept: a folder, or memory://
     #[arg(long, env, hide_env_values = true, value_name = "LOCATION", default_value = Config::DEFAULT_STORAGE_ENGINE)]
@@ -73,7 +78,7 @@ S3 takes its keys and region from the usual AWS_* variables.";
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
         self.start_logging();
-        let mut stops = Stops::listen().context("cannot listen for signals")?;
+        let mut stops = Signals::new().context("cannot listen for signals")?;
         let broker = Broker::start(self.config()).await?;
         // A broker whose output has gone nowhere can still serve.
         let _ = io::stdout().write_all(banner(&broker)?.as_bytes());
@@ -92,6 +97,7 @@ impl Args {
     fn config(self) -> Config {
         let mut config = Config::default()
             .listener_url(self.listener_url)
+            .http_listener_url(self.http_listener_url)
             .storage_engine(self.storage_engine)
             .schema_registry(self.schema_registry)
             .data_lake(self.data_lake)
@@ -121,30 +127,13 @@ impl Args {
     }
 }
 
-/// Ctrl-C and SIGTERM.
-struct Stops([Signal; 2]);
-
-impl Stops {
-    fn listen() -> io::Result<Self> {
-        Ok(Self([
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        ]))
-    }
-
-    async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
-}
-
 fn banner(broker: &Broker) -> Result<String, std::fmt::Error> {
     let (lake, schemas) = (broker.data_lake(), broker.schemas());
     let mut banner = String::new();
     writeln!(banner, "listening   tcp://{}", broker.address())?;
+    if let Some(url) = broker.http_url() {
+        writeln!(banner, "registry    {url}")?;
+    }
     writeln!(banner, "storage     {}", broker.storage_engine())?;
     writeln!(banner, "lake        {lake}")?;
     writeln!(banner, "schemas     {}", broker.schema_registry())?;
@@ -165,7 +154,7 @@ fn banner(broker: &Broker) -> Result<String, std::fmt::Error> {
         }
         None => writeln!(
             banner,
-            "              none: a topic is validated and written to the lake once TOPIC.json is there"
+            "              none: a topic is validated and written to the lake once TOPIC.json, .proto or .avsc is there"
         )?,
     }
     Ok(banner)

@@ -18,7 +18,7 @@ use crate::schemas::{SchemaLocation, Schemas};
 use crate::server::{Endpoint, Listener};
 use crate::state::MAX_PARTITIONS;
 use crate::storage::{FileStorage, MemoryStorage, Storage};
-use crate::{Config, Error, cleaner};
+use crate::{Config, Error, cleaner, http};
 
 /// A running broker.
 ///
@@ -26,6 +26,7 @@ use crate::{Config, Error, cleaner};
 pub struct Broker {
     node: Arc<Node>,
     address: Endpoint,
+    http_address: Option<Endpoint>,
     /// How the broker ended, once it has.
     ended: watch::Receiver<Option<Result<(), Error>>>,
     stop: DropGuard,
@@ -41,6 +42,7 @@ impl Broker {
         let engine = Location::parse(&config.storage_engine)
             .map_err(|reason| Error::setting("--storage-engine", reason))?;
         let listener = Listener::bind(&config).await?;
+        let http_listener = http::bind(&config).await?;
         let schema_location =
             SchemaLocation::open(config.schema_registry.as_deref(), &config.s3_options)?;
         let schema_files = schema_location.load().await?;
@@ -50,7 +52,7 @@ impl Broker {
             Journal::open(open_storage(&engine).await?, SegmentLimits::default()).await?;
 
         let schemas = Arc::new(Schemas::new(journal.clone(), schema_location, schema_files));
-        let changes = schemas.changes_at_start()?;
+        let changes = schemas.changes_at_start().await?;
         let (lake, lake_writer) = Lake::new(
             journal.clone(),
             schemas.clone(),
@@ -80,9 +82,10 @@ impl Broker {
         let stop = CancellationToken::new();
         let (end, ended) = watch::channel(None);
         let address = listener.address();
+        let http_address = http_listener.as_ref().map(Listener::address);
         let running = supervise(
             node.clone(),
-            listener,
+            (listener, http_listener),
             lake_writer,
             journal_task,
             stop.clone(),
@@ -91,6 +94,7 @@ impl Broker {
         Ok(Self {
             node,
             address,
+            http_address,
             ended,
             stop: stop.drop_guard(),
         })
@@ -99,6 +103,13 @@ impl Broker {
     /// The listener's `host:port`, for a client's `bootstrap.servers`.
     pub fn address(&self) -> String {
         self.address.to_string()
+    }
+
+    /// The URL of the HTTP port, for a client's `schema.registry.url`, if the broker has one.
+    pub fn http_url(&self) -> Option<String> {
+        self.http_address
+            .as_ref()
+            .map(|address| format!("http://{address}"))
     }
 
     /// Where the log is kept.
@@ -171,13 +182,16 @@ async fn open_storage(engine: &Location) -> Result<Arc<dyn Storage>, Error> {
 /// Owns every task of the broker until `stop`, or until one of them ends by itself.
 async fn supervise(
     node: Arc<Node>,
-    listener: Listener,
+    (listener, http_listener): (Listener, Option<Listener>),
     lake_writer: impl Future<Output = ()> + Send + 'static,
     mut journal_task: JoinSet<crate::storage::Result<()>>,
     stop: CancellationToken,
 ) -> Result<(), Error> {
     let mut server = JoinSet::new();
-    server.spawn(listener.serve(node.clone(), stop.clone()));
+    server.spawn(listener.serve(crate::server::serve, node.clone(), stop.clone()));
+    if let Some(listener) = http_listener {
+        server.spawn(listener.serve(http::serve, node.clone(), stop.clone()));
+    }
     let mut lake = JoinSet::new();
     lake.spawn(lake_writer);
     let mut upkeep = JoinSet::new();
@@ -198,7 +212,7 @@ async fn supervise(
         ended = upkeep.join_next() => Some(format!("a background task ended: {ended:?}")),
     };
     stop.cancel();
-    server.join_next().await;
+    while server.join_next().await.is_some() {}
     upkeep.shutdown().await;
     let flushed = match failure {
         None => node.lake.flush_last().await.map_err(Error::Lake),

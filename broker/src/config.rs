@@ -4,13 +4,14 @@ use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 
 /// How a [`Broker`](crate::Broker) listens, stores and writes. The defaults are those of
-/// `lake broker`, and each setting is checked when the broker starts.
+/// `lake broker`, but for the HTTP port, and each setting is checked when the broker starts.
 ///
 /// A location is a path, `file://./relative`, `file:///absolute` or `s3://bucket/prefix`.
 #[derive(Clone)]
 pub struct Config {
     pub(crate) listener_url: String,
     pub(crate) advertised_listener_url: Option<String>,
+    pub(crate) http_listener_url: Option<String>,
     pub(crate) storage_engine: OsString,
     pub(crate) schema_registry: Option<OsString>,
     pub(crate) data_lake: OsString,
@@ -23,6 +24,9 @@ pub struct Config {
 impl Config {
     /// The default of [`Config::listener_url`]: loopback, on IPv4 and IPv6.
     pub const DEFAULT_LISTENER_URL: &str = "tcp://localhost:9092";
+    /// What `lake broker` gives [`Config::http_listener_url`]. If this port is taken, the broker
+    /// warns and runs without it.
+    pub const DEFAULT_HTTP_LISTENER_URL: &str = "tcp://localhost:8081";
     /// The default of [`Config::storage_engine`].
     pub const DEFAULT_STORAGE_ENGINE: &str = "file://./data";
     /// The default of [`Config::schema_registry`], and the only such folder that may be absent.
@@ -41,6 +45,13 @@ impl Config {
     /// Where clients are told to connect, if not to the listener's own address.
     pub fn advertised_listener_url(mut self, url: impl Into<String>) -> Self {
         self.advertised_listener_url = Some(url.into());
+        self
+    }
+
+    /// Opens an HTTP port, as `tcp://host:port`, for the Schema Registry API and `/health`.
+    /// Without this call there is none.
+    pub fn http_listener_url(mut self, url: impl Into<String>) -> Self {
+        self.http_listener_url = Some(url.into());
         self
     }
 
@@ -92,6 +103,7 @@ impl Default for Config {
         Self {
             listener_url: Self::DEFAULT_LISTENER_URL.into(),
             advertised_listener_url: None,
+            http_listener_url: None,
             storage_engine: Self::DEFAULT_STORAGE_ENGINE.into(),
             schema_registry: None,
             data_lake: Self::DEFAULT_DATA_LAKE.into(),

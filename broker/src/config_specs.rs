@@ -1,4 +1,4 @@
-//! The configs that topics and groups take: Kafka's names, defaults and bounds.
+//! The configs that topics and groups take: Kafka's names, defaults and bounds, and lake's own.
 
 use std::str::FromStr;
 
@@ -21,6 +21,7 @@ pub(crate) struct ConfigSpec {
 #[derive(Clone, Copy)]
 pub(crate) enum ConfigKind {
     Boolean,
+    BooleanOrAuto,
     Int { min: i32, max: i32 },
     Long { min: i64 },
     Ratio,
@@ -29,7 +30,7 @@ pub(crate) enum ConfigKind {
     List,
 }
 
-use ConfigKind::{Boolean, Int, List, ListOf, Long, OneOf, Ratio};
+use ConfigKind::{Boolean, BooleanOrAuto, Int, List, ListOf, Long, OneOf, Ratio};
 
 const NEVER: &str = "9223372036854775807";
 
@@ -73,6 +74,7 @@ pub(crate) const TOPIC_CONFIGS: ConfigTable = ConfigTable {
         spec("flush.ms", NEVER, Long { min: 0 }, ""),
         spec("follower.replication.throttled.replicas", "", List, ""),
         spec("index.interval.bytes", "4096", int(0), "log.index.interval.bytes"),
+        spec("lake.enabled", "auto", BooleanOrAuto, ""),
         spec("leader.replication.throttled.replicas", "", List, ""),
         spec("local.retention.bytes", "-2", Long { min: -2 }, "log.local.retention.bytes"),
         spec("local.retention.ms", "-2", Long { min: -2 }, "log.local.retention.ms"),
@@ -90,6 +92,8 @@ pub(crate) const TOPIC_CONFIGS: ConfigTable = ConfigTable {
         spec("remote.storage.enable", "false", Boolean, ""),
         spec("retention.bytes", "-1", Long { min: i64::MIN }, "log.retention.bytes"),
         spec("retention.ms", "604800000", Long { min: -1 }, ""),
+        spec("schema.framing", "auto", OneOf(&["auto", "bare", "confluent"]), ""),
+        spec("schema.on.invalid", "refuse", OneOf(&["refuse", "quarantine"]), ""),
         spec("segment.bytes", "1073741824", int(1 << 20), "log.segment.bytes"),
         spec("segment.index.bytes", "10485760", int(4), "log.index.size.max.bytes"),
         spec("segment.jitter.ms", "0", Long { min: 0 }, ""),
@@ -178,6 +182,10 @@ impl ConfigKind {
             Boolean => (
                 value.to_lowercase().parse::<bool>().is_ok(),
                 "true or false".into(),
+            ),
+            BooleanOrAuto => (
+                value == "auto" || Boolean.check(value).is_ok(),
+                "auto, true or false".into(),
             ),
             Int { min, max } => (
                 value

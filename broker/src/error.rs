@@ -20,8 +20,10 @@ pub enum Error {
     #[error("{0}")]
     Schema(String),
     /// The listener's address cannot be had. Free it, or choose another.
-    #[error("cannot listen on {address}: {cause}; choose another --listener-url")]
+    #[error("cannot listen on {address}: {cause}; choose another {setting}")]
     Listen {
+        /// The setting that gave it, by its command-line flag.
+        setting: &'static str,
         /// The address.
         address: String,
         /// What the system said.

@@ -43,7 +43,7 @@ impl Node {
             .state()
             .check_new_topic(name, partition_count)?;
         let id = TopicId::random();
-        let schema = self.schemas.for_new_topic(name);
+        let (schema, _unchanged) = self.schemas.for_new_topic(name, &configs).await;
         let described = schema
             .as_ref()
             .map_or("no schema".into(), |schema| schema.source.describe());
@@ -57,5 +57,15 @@ impl Node {
         self.journal.commit(entry).await?;
         info!("created topic {name} with {partition_count} partition(s) and {described}");
         Ok(id)
+    }
+
+    /// Stores a change of configs, and then whatever it means for a topic's schema.
+    pub(crate) async fn alter(&self, entry: Entry) -> Result<(), Refusal> {
+        let Entry::AlterTopic { topic, .. } = entry else {
+            return self.journal.commit(entry).await.map(drop);
+        };
+        let turn = self.schemas.turn().await;
+        turn.commit(vec![entry]).await?;
+        turn.settle(topic).await
     }
 }

@@ -1,7 +1,7 @@
 //! `lake cat consume`.
 
 use lake_client::json::{Codec, Printer, Style};
-use lake_client::{Isolation, Origin, Position, Scan, Selection};
+use lake_client::{Client, Isolation, Origin, Position, Scan, Selection};
 
 use crate::shared::{
     connect::BrokerArgs, interrupt::Interrupt, progress, registry::RegistryArgs, terminal, time,
@@ -81,13 +81,18 @@ impl Args {
             self.registry.codec(&client, &self.topic).await?
         };
         let printed = self
-            .print(&mut scan, Printer::new(codec, style, self.meta))
+            .print(&client, &mut scan, Printer::new(codec, style, self.meta))
             .await;
         let closed = scan.close().await;
         printed.and(closed.map_err(Into::into))
     }
 
-    async fn print(&self, scan: &mut Scan, mut printer: Printer) -> anyhow::Result<()> {
+    async fn print(
+        &self,
+        client: &Client,
+        scan: &mut Scan,
+        mut printer: Printer,
+    ) -> anyhow::Result<()> {
         let total = (!self.follow).then(|| scan.expected_records());
         // Records on the same screen would tear a bar, and a pipe often leads there.
         let bar = terminal::output_is_a_file().then(|| progress::records(total));
@@ -99,6 +104,13 @@ impl Args {
                 Some(None) => break true,
                 None => break self.follow,
             };
+            let codec = printer.codec_mut();
+            if self.follow && !self.raw && records.iter().any(|one| codec.lacks_schema_of(one)) {
+                // If the schema cannot be had, such records still print, as base64.
+                if let Ok(newer) = self.registry.codec(client, &self.topic).await {
+                    *codec = newer;
+                }
+            }
             records
                 .iter()
                 .for_each(|record| printer.write(record, &mut out));

@@ -15,6 +15,7 @@ struct Details {
     path: String,
     rule: String,
     reason: String,
+    new_message: Option<String>,
 }
 
 /// The half of a record that a schema describes.
@@ -26,6 +27,11 @@ pub enum Part {
     Value,
 }
 
+impl Part {
+    /// The key, then the value.
+    pub const BOTH: [Self; 2] = [Self::Key, Self::Value];
+}
+
 impl Violation {
     /// A violation by the whole value, until [`Self::under`] and [`Self::of`] say otherwise.
     #[cold]
@@ -35,7 +41,23 @@ impl Violation {
             path: String::new(),
             rule: rule.to_owned(),
             reason: one_line(reason, MAX_REASON_BYTES),
+            new_message: None,
         }))
+    }
+
+    /// A record is a message of a registered schema, but not one that the table has columns for.
+    #[cold]
+    pub(crate) fn for_new_message(name: &str) -> Self {
+        let reason = format_args!("the topic's table has no columns for the message {name}");
+        let mut violation = Self::new("message", reason);
+        violation.0.new_message = Some(name.into());
+        violation
+    }
+
+    /// The Protobuf message that the schema would take if it were among
+    /// [`PartSource::messages`](crate::PartSource::messages).
+    pub fn new_message(&self) -> Option<&str> {
+        self.0.new_message.as_deref()
     }
 
     /// The same violation, seen from the object or array that holds it as `segment`.
@@ -125,6 +147,11 @@ impl SchemaError {
     pub fn line(&self) -> Option<usize> {
         self.line
     }
+
+    /// What is wrong, without the file and the line.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
 }
 
 impl Display for SchemaError {
@@ -135,6 +162,11 @@ impl Display for SchemaError {
         }
         write!(f, ": {}", self.reason)
     }
+}
+
+/// The line, counted from 1, of the byte at `offset`.
+pub(crate) fn line_at(text: &[u8], offset: usize) -> usize {
+    text[..offset].split(|&byte| byte == b'\n').count()
 }
 
 /// A name chosen by a user, made safe for a log or a terminal.

@@ -1,4 +1,4 @@
-//! Topic schemas for lake: loading, validation and Arrow columns.
+//! Topic schemas for lake, in JSON Schema, Protobuf and Avro: loading, validation and Arrow columns.
 //!
 //! What a [`Validator`] accepts, a [`RowBuilder`] can hold: both run the same code to decide
 //! whether a value fits its column. The crate is synchronous and does no I/O.
@@ -20,12 +20,19 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod avro;
+mod binary;
 mod columns;
 mod error;
 mod folder;
 mod json;
+mod part;
+mod protobuf;
+mod publish;
+mod reader;
 mod rows;
 mod source;
+mod stack;
 #[cfg(test)]
 mod testing;
 mod topic;
@@ -34,6 +41,7 @@ pub use columns::{ColumnConflict, Columns};
 pub use error::{Part, SchemaError, Violation};
 pub use folder::SchemaFolder;
 pub use json::Inference;
+pub use publish::Published;
 pub use rows::{RowBuilder, Rows};
-pub use source::SchemaSource;
+pub use source::{Document, Format, Framing, PartSource, SchemaSource};
 pub use topic::{TopicSchema, Validator};

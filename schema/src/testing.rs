@@ -1,14 +1,17 @@
 //! Fixtures that the crate's tests share.
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Date32Type, Float64Type, Int64Type, TimestampMicrosecondType};
+use arrow_array::types::{
+    Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type,
+    TimestampMicrosecondType,
+};
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use crate::{Columns, RowBuilder, Rows, SchemaError, SchemaFolder, TopicSchema, Violation};
+use crate::{Columns, Part, RowBuilder, Rows, SchemaError, SchemaFolder, TopicSchema, Violation};
 
 pub fn folder(files: &[(&str, &str)]) -> Result<SchemaFolder, SchemaError> {
     SchemaFolder::new(
@@ -68,7 +71,7 @@ pub fn land_record(schema: &TopicSchema, key: Option<&str>, value: Option<&str>)
     table(schema.columns(), &builder.finish()).remove(0)
 }
 
-/// Each row as an object, with `_key` and `_extra` where they are not null.
+/// Each row as an object, with `_key`, `_extra` and `_unknown` where they are not null.
 pub fn table(columns: &Columns, rows: &Rows) -> Vec<Value> {
     let fields = columns.fields();
     let types = |arrays: &[ArrayRef]| {
@@ -100,7 +103,12 @@ pub fn table(columns: &Columns, rows: &Rows) -> Vec<Value> {
             .iter()
             .zip(&rows.values)
             .map(|(field, array)| (field.name().as_str(), cell(array, at)));
-        let others = [("_key", &rows.key), ("_extra", &rows.extra)].into_iter();
+        let others = [
+            ("_key", &rows.key),
+            ("_extra", &rows.extra),
+            ("_unknown", &rows.unknown_fields),
+        ]
+        .into_iter();
         let others = others.filter_map(|(name, array)| Some((name, cell(array.as_ref()?, at))));
         values
             .chain(others.filter(|(_, value)| !value.is_null()))
@@ -115,6 +123,12 @@ pub fn cell(array: &dyn Array, at: usize) -> Value {
         _ if array.is_null(at) => Value::Null,
         DataType::Boolean => array.as_boolean().value(at).into(),
         DataType::Int64 => array.as_primitive::<Int64Type>().value(at).into(),
+        DataType::Int32 => array.as_primitive::<Int32Type>().value(at).into(),
+        DataType::Float32 => array.as_primitive::<Float32Type>().value(at).into(),
+        DataType::Decimal128(..) => array
+            .as_primitive::<Decimal128Type>()
+            .value_as_string(at)
+            .into(),
         DataType::Float64 => array.as_primitive::<Float64Type>().value(at).into(),
         DataType::Date32 => array.as_primitive::<Date32Type>().value(at).into(),
         DataType::Timestamp(..) => array
@@ -197,4 +211,55 @@ pub fn any_value() -> impl Strategy<Value = Value> + Clone {
             prop::collection::vec((any_name(), inner), 0..4).prop_map(Value::from_iter),
         ]
     })
+}
+
+/// The value that `json` stands for, in the schema's binary format.
+pub fn encode(schema: &TopicSchema, json: &Value) -> Vec<u8> {
+    let encoded = schema.encode_json(Part::Value, &json.to_string());
+    encoded.unwrap().unwrap()
+}
+
+/// Checks and lands one binary value, and returns its row.
+pub fn land_bytes(schema: &TopicSchema, value: &[u8]) -> Value {
+    schema.validator().check(None, Some(value)).unwrap();
+    let mut builder = RowBuilder::new(schema.columns());
+    builder.append(schema, None, Some(value)).unwrap();
+    table(schema.columns(), &builder.finish()).remove(0)
+}
+
+pub fn refusal_of_bytes(schema: &TopicSchema, value: &[u8]) -> String {
+    let verdict = schema.validator().check(None, Some(value));
+    verdict.unwrap_err().to_string()
+}
+
+/// Edits of a record's bytes: where, how many to remove, and what to put there.
+pub type Damage = Vec<(prop::sample::Index, usize, Vec<u8>)>;
+
+pub fn any_damage() -> impl Strategy<Value = Damage> {
+    let byte = prop_oneof![0..12_u8, any::<u8>()];
+    let edit = (
+        any::<prop::sample::Index>(),
+        0..3_usize,
+        prop::collection::vec(byte, 0..3),
+    );
+    prop::collection::vec(edit, 1..3)
+}
+
+/// Asserts that a damaged `sample` lands just if it is accepted, and spoils no neighbouring row.
+pub fn assert_damage_is_contained(schema: &TopicSchema, sample: &[u8], damage: Damage) {
+    let mut damaged = sample.to_vec();
+    for (index, removed, inserted) in damage {
+        let start = index.index(damaged.len());
+        damaged.splice(start..damaged.len().min(start + removed), inserted);
+    }
+    let verdict = schema.validator().check(None, Some(&damaged));
+    let mut builder = RowBuilder::new(schema.columns());
+    assert_eq!(builder.append(schema, None, Some(&damaged)), verdict);
+    builder.append(schema, None, Some(sample)).unwrap();
+    let rows = table(schema.columns(), &builder.finish());
+    assert_eq!(rows.len(), 1 + usize::from(verdict.is_ok()));
+    assert_eq!(rows.last(), Some(&land_bytes(schema, sample)));
+    if let Ok(json) = schema.decode_to_json(Part::Value, &damaged) {
+        serde_json::from_slice::<Value>(&json.unwrap()).unwrap();
+    }
 }

@@ -1,42 +1,42 @@
 //! A topic's compiled schema, and the check of its records.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use crate::columns::{Column, ColumnType, VALUE_COLUMN};
-use crate::json::JsonSchema;
-use crate::source::PartSource;
-use crate::{Columns, Part, SchemaError, SchemaSource, Violation};
+use crate::part::PartSchema;
+use crate::stack::on_deep_stack;
+use crate::{Columns, Format, Part, SchemaError, SchemaSource, Violation};
 
 /// The compiled schema of a topic's keys and values. A clone shares it.
 #[derive(Clone)]
 pub struct TopicSchema(Arc<Compiled>);
 
 struct Compiled {
-    key: Option<JsonSchema>,
-    value: Option<JsonSchema>,
+    key: Option<PartSchema>,
+    value: Option<PartSchema>,
     columns: Columns,
 }
 
 impl TopicSchema {
     /// Compiles `source`, reading nothing else.
     pub fn compile(source: &SchemaSource) -> Result<Self, SchemaError> {
-        let compile = |source: &Option<PartSource>, part| match source {
-            Some(PartSource::JsonSchema(source)) => JsonSchema::compile(source, part).map(Some),
-            None => Ok(None),
+        let compile = |part| PartSchema::compile(source.part(part), part);
+        let both = || Ok((compile(Part::Key)?, compile(Part::Value)?));
+        let (key, value) = on_deep_stack(&source.describe(), both)?;
+        let uses = |format| {
+            let mut readers = key.iter().chain(&value).flat_map(PartSchema::readers);
+            readers.any(|reader| reader.format() == format)
         };
-        let key = compile(&source.key, Part::Key)?;
-        let value = compile(&source.value, Part::Value)?;
-        let values = match value.as_ref().map(|value| value.shape().column_type()) {
-            Some(ColumnType::Struct(columns)) => columns,
-            Some(other) => vec![Column::new(VALUE_COLUMN, other)],
-            None => vec![Column::new(VALUE_COLUMN, ColumnType::Binary)],
-        };
-        let key_type = key.as_ref().map(|key| key.shape().column_type());
         let columns = Columns {
-            values,
-            key: key_type,
-            extra: true,
+            values: match value.as_ref().map(PartSchema::row_type) {
+                Some(ColumnType::Struct(columns)) => columns.clone(),
+                _ => vec![Column::new(VALUE_COLUMN, ColumnType::Binary)],
+            },
+            key: key.as_ref().map(|key| key.row_type().clone()),
+            extra: uses(Format::JsonSchema),
+            unknown_fields: uses(Format::Protobuf),
         };
         Ok(Self(Arc::new(Compiled {
             key,
@@ -67,14 +67,52 @@ impl TopicSchema {
 
     /// Whether the key's schema is that of a string, so that a key is bare text and not JSON.
     pub fn key_is_bare_text(&self) -> bool {
-        self.key().is_some_and(JsonSchema::is_bare_text)
+        self.key().is_some_and(|key| key.latest().is_bare_text())
     }
 
-    pub(crate) fn key(&self) -> Option<&JsonSchema> {
+    /// The key or value that `json` stands for, in the latest schema and with the prefix that the
+    /// topic's records have. `None` means that the part is sent as plain text: it has no schema, or
+    /// a JSON Schema and no prefix.
+    pub fn encode_json(&self, part: Part, json: &str) -> Option<Result<Vec<u8>, Violation>> {
+        let schema = self.part(part)?;
+        let (writer, mut bytes) = (schema.latest(), schema.prefix().to_vec());
+        (writer.format() != Format::JsonSchema || !bytes.is_empty()).then(|| {
+            let encoded = writer.encode_json(json, &mut bytes);
+            encoded.map(|()| bytes).map_err(|fault| fault.of(part))
+        })
+    }
+
+    /// A key or value as JSON, read with the schema that it names. `None` means that it is plain
+    /// text as it stands.
+    pub fn decode_to_json<'a>(
+        &self,
+        part: Part,
+        bytes: &'a [u8],
+    ) -> Result<Option<Cow<'a, [u8]>>, Violation> {
+        let Some(schema) = self.part(part) else {
+            return Ok(None);
+        };
+        let decoded = schema.select(bytes).and_then(|(reader, payload)| {
+            let reader = &schema.readers()[reader];
+            let is_encoded = reader.format() != Format::JsonSchema || payload.was_prefixed;
+            let json = is_encoded.then(|| reader.decode_to_json(payload.bytes));
+            json.transpose()
+        });
+        decoded.map_err(|violation| violation.of(part))
+    }
+
+    pub(crate) fn part(&self, part: Part) -> Option<&PartSchema> {
+        match part {
+            Part::Key => self.key(),
+            Part::Value => self.value(),
+        }
+    }
+
+    fn key(&self) -> Option<&PartSchema> {
         self.0.key.as_ref()
     }
 
-    pub(crate) fn value(&self) -> Option<&JsonSchema> {
+    fn value(&self) -> Option<&PartSchema> {
         self.0.value.as_ref()
     }
 

@@ -73,3 +73,13 @@ def test_transaction_example_commits(lake):
     (example,) = blocks("docs/transactions.md", "python")
     run_python(example.replace("localhost:9092", lake.bootstrap), lake.folder)
     assert json.loads(lake.run("cat", "consume", "invoices"))[0]["value"] == {"cents": 250}
+
+
+def test_registry_example_lands(lake):
+    (example,) = blocks("docs/registry.md", "python")
+    example = example.replace("localhost:9092", lake.bootstrap).replace("localhost:8081", lake.http)
+    run_python(example, lake.folder)
+    lake.flush()
+    assert duckdb.sql(f"SELECT fare FROM '{lake.table('rides')}/*/*.parquet'").fetchall() == [
+        (12.5,)
+    ]

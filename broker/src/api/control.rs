@@ -71,7 +71,7 @@ async fn carry_out(node: &Node, request: ControlRequest) -> Result<ControlRespon
 
 fn topic_status(node: &Node, state: &State, topic: &Topic) -> TopicStatus {
     let partitions = || topic.partitions.iter();
-    let lake = topic.table.as_ref().map(|_| LakeStatus {
+    let lake = (topic.lands() || !topic.table_is_unused()).then(|| LakeStatus {
         rows: partitions()
             .map(|partition| partition.lake.table.rows)
             .sum(),
@@ -93,7 +93,10 @@ fn topic_status(node: &Node, state: &State, topic: &Topic) -> TopicStatus {
     TopicStatus {
         name: topic.name.clone(),
         partitions: topic.partitions.len() as i32,
-        schema: topic.schema().map(|source| source.describe()),
+        schema: topic
+            .schema()
+            .filter(|source| !source.is_empty())
+            .map(|source| source.describe()),
         schema_error: node.schemas.problem(&topic.name),
         records: partitions()
             .map(|partition| partition.log.high_watermark() - partition.log.start_offset())

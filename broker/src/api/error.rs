@@ -29,9 +29,10 @@ impl Refusal {
             Self::InvalidAcks => ResponseError::InvalidRequiredAcks,
             Self::TooLarge(_) => ResponseError::MessageTooLarge,
             Self::CorruptBatch(_) => ResponseError::CorruptMessage,
-            Self::InvalidBatch(_) | Self::InvalidRecords(_) | Self::BrokenSchema(_) => {
-                ResponseError::InvalidRecord
-            }
+            Self::InvalidBatch(_)
+            | Self::InvalidRecords(_)
+            | Self::BrokenSchema(_)
+            | Self::NewMessage(..) => ResponseError::InvalidRecord,
             Self::ZstdTooEarly => ResponseError::UnsupportedCompressionType,
             Self::InvalidTimestamps(_) => ResponseError::InvalidTimestamp,
             Self::StaleEpoch { .. } => ResponseError::InvalidProducerEpoch,

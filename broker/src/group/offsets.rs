@@ -191,7 +191,7 @@ impl Coordinator {
 fn lake_offsets(state: &State) -> Offsets {
     let partitions = state
         .topics()
-        .filter(|topic| topic.schema().is_some())
+        .filter(|topic| topic.lands())
         .flat_map(|topic| topic.each_partition());
     let committed = |offset| CommittedOffset {
         offset,

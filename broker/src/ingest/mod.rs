@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use lake_schema::{TopicSchema, Violation};
+use lake_schema::{TopicSchema, Validator, Violation};
 use lake_wire::batch::{
     self, Batch, Compression, NO_TIMESTAMP, ProducerStamp, Record, Records, TimestampType,
 };
@@ -43,6 +43,9 @@ pub(crate) struct Rules {
     timestamps: std::ops::RangeInclusive<i64>,
     now: i64,
     schema: Option<Arc<TopicSchema>>,
+    quarantines: bool,
+    /// Whether a record that is a new Protobuf message gives [`Refusal::NewMessage`], and no fault.
+    pub(crate) asks_for_messages: bool,
 }
 
 /// A batch that may be stored, with its timestamps as consumers will see them.
@@ -54,6 +57,8 @@ pub(crate) struct Admitted {
     pub(crate) producer: Option<ProducerStamp>,
     pub(crate) transactional: bool,
     pub(crate) compression: Compression,
+    /// Whether some of its records break the schema, and so are for the table of rejects.
+    pub(crate) quarantined: bool,
 }
 
 /// Bounds the memory and the cores that large batches take while they are checked.
@@ -100,6 +105,8 @@ impl Rules {
             timestamps: earliest..=now.saturating_add(settings.timestamp_after_max_ms),
             now,
             schema,
+            quarantines: settings.quarantines,
+            asks_for_messages: true,
         }
     }
 
@@ -110,7 +117,7 @@ impl Rules {
         max_bytes: usize,
     ) -> Result<Admitted, Refusal> {
         let batch = self.check_header(bytes)?;
-        let latest = self.check_records(batch.records(scratch, max_bytes)?)?;
+        let (latest, quarantined) = self.check_records(batch.records(scratch, max_bytes)?)?;
         let max_timestamp = match self.timestamp_type {
             TimestampType::CreateTime => latest,
             TimestampType::LogAppendTime => self.now,
@@ -128,6 +135,7 @@ impl Rules {
             producer: batch.producer(),
             transactional: batch.is_transactional(),
             compression: batch.compression()?,
+            quarantined,
         })
     }
 
@@ -173,8 +181,9 @@ impl Rules {
         Ok(batch)
     }
 
-    /// Gives the greatest timestamp.
-    fn check_records(&self, records: Records<'_>) -> Result<i64, Refusal> {
+    /// Gives the greatest timestamp, and whether any record is quarantined.
+    fn check_records(&self, records: Records<'_>) -> Result<(i64, bool), Refusal> {
+        let mut quarantined = false;
         let mut validator = self.schema.as_deref().map(TopicSchema::validator);
         let (mut faults, mut untimely, mut latest) = (Vec::new(), false, NO_TIMESTAMP);
         for (index, record) in (0..).zip(records) {
@@ -198,10 +207,10 @@ impl Rules {
                 untimely = true;
                 faults.push(RecordFault::new(index, reason));
             } else if let Some(validator) = &mut validator {
-                if let Err(violation) = validator.check(record.key, record.value) {
-                    faults.push(RecordFault::of_violation(index, &violation));
-                } else if let Err(reason) = lake::check_metadata(&record) {
-                    faults.push(RecordFault::new(index, reason));
+                match self.check_fit(validator, index, &record)? {
+                    Some(_) if self.quarantines => quarantined = true,
+                    Some(fault) => faults.push(fault),
+                    None => {}
                 }
             }
             if faults.len() == MAX_FAULTS {
@@ -209,9 +218,27 @@ impl Rules {
             }
         }
         match faults.is_empty() {
-            true => Ok(latest),
+            true => Ok((latest, quarantined)),
             false if untimely => Err(Refusal::InvalidTimestamps(faults)),
             false => Err(Refusal::InvalidRecords(faults)),
+        }
+    }
+
+    /// What keeps a record out of the topic's table.
+    #[inline]
+    fn check_fit(
+        &self,
+        validator: &mut Validator<'_>,
+        index: i32,
+        record: &Record<'_>,
+    ) -> Result<Option<RecordFault>, Refusal> {
+        let Err(violation) = validator.check(record.key, record.value) else {
+            let reason = lake::check_metadata(record).err();
+            return Ok(reason.map(|reason| RecordFault::new(index, reason)));
+        };
+        match violation.new_message().filter(|_| self.asks_for_messages) {
+            Some(name) => Err(Refusal::NewMessage(violation.part(), name.into())),
+            None => Ok(Some(RecordFault::of_violation(index, &violation))),
         }
     }
 

@@ -150,7 +150,7 @@ impl Encoder {
                 Err(reason) => self.rejects.append(offset, &record, &reason),
             }
             self.step_bytes += record.size_bytes();
-            if self.step_bytes >= STEP_BYTES
+            if self.step_bytes.max(self.values.record_bytes()) >= STEP_BYTES
                 || self.metadata.len() + self.rejects.len() >= STEP_ROWS
             {
                 self.step()?;
@@ -168,7 +168,7 @@ impl Encoder {
             self.table_file.rows += self.metadata.len() as u64;
             let rows = self.values.finish();
             let mut columns: Vec<_> = self.columns.fields().into_iter().zip(rows.values).collect();
-            columns.push(self.metadata.finish(rows.key)?);
+            columns.push(self.metadata.finish(rows.key, rows.unknown_fields)?);
             columns.extend(rows.extra.map(|extra| (field("_extra", &extra), extra)));
             self.table_file.file.write(columns)?;
         }

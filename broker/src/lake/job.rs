@@ -189,19 +189,15 @@ impl Job {
     }
 
     fn input(&self, table: &Table, stored: StoredBatch) -> Result<Input, LakeError> {
-        let passed = table.schema(stored.index.schema);
-        let (version, source) = match passed {
-            Some(source) => (stored.index.schema, source),
-            None => (table.latest_version(), table.latest()),
-        };
+        let (version, validated) = table.reading(stored.index.schema);
         let schema = self
             .shared
             .schemas
-            .compiled(self.partition.topic, version, source);
+            .compiled(self.partition.topic, table, version);
         Ok(Input {
             stored,
             schema: schema.map_err(LakeError::Schema)?,
-            validated: passed.is_some(),
+            validated,
         })
     }
 

@@ -96,9 +96,10 @@ impl MetadataColumn {
     pub(super) fn finish(
         &mut self,
         typed_key: Option<ArrayRef>,
+        unknown_fields: Option<ArrayRef>,
     ) -> Result<(Field, ArrayRef), ArrowError> {
         let rows = self.len();
-        let header = structure([
+        let header = structure(vec![
             ("key", Arc::new(self.header_keys.finish())),
             ("value", Arc::new(self.header_values.finish())),
         ])?;
@@ -113,7 +114,7 @@ impl MetadataColumn {
             None,
         )?;
         let key_text = Arc::new(self.key_text.finish());
-        let column = structure([
+        let mut members: Vec<(_, ArrayRef)> = vec![
             (
                 "topic_id",
                 Arc::new(StringArray::new_repeated(
@@ -134,7 +135,9 @@ impl MetadataColumn {
             ("headers", Arc::new(headers)),
             ("tombstone", Arc::new(self.tombstone.finish())),
             ("key_bytes", Arc::new(self.key_bytes.finish())),
-        ])?;
+        ];
+        members.extend(unknown_fields.map(|column| ("unknown_fields", column)));
+        let column = structure(members)?;
         Ok((field("_kafka", &column), column))
     }
 }
@@ -144,14 +147,14 @@ pub(super) fn field(name: &str, column: &ArrayRef) -> Field {
     Field::new(name, column.data_type().clone(), true)
 }
 
-fn structure<const N: usize>(members: [(&str, ArrayRef); N]) -> Result<ArrayRef, ArrowError> {
+fn structure(members: Vec<(&str, ArrayRef)>) -> Result<ArrayRef, ArrowError> {
     let fields = members
         .iter()
         .map(|(name, column)| field(name, column))
         .collect();
     Ok(Arc::new(StructArray::try_new(
         fields,
-        members.map(|(_, column)| column).into(),
+        members.into_iter().map(|(_, column)| column).collect(),
         None,
     )?))
 }

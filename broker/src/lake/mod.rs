@@ -178,7 +178,7 @@ impl Lake {
         }
     }
 
-    /// Moves a topic's files aside and starts its table again, under the schema in its file.
+    /// Moves a topic's files aside and starts its table again, under the schema that it should have.
     pub(crate) async fn rebuild(&self, name: &str) -> Result<Rebuilding, String> {
         let Shared {
             journal,
@@ -198,8 +198,9 @@ impl Lake {
             return Err(problem);
         }
         let schema = schemas
-            .fresh(name)?
-            .ok_or_else(|| format!("topic {name} has no schema file"))?;
+            .fresh(name)
+            .await?
+            .ok_or_else(|| format!("topic {name} has no schema"))?;
 
         let suffix = format!("@before-{}", now_ms());
         let mut set_aside = None;
@@ -214,6 +215,9 @@ impl Lake {
         let restarted = journal.commit(Entry::RestartTable { topic, schema }).await;
         restarted.map_err(|refusal| refusal.to_string())?;
         let _ = self.commands.send(Command::Look);
+        // Its subjects or its files may have changed while the old table was moved.
+        let settled = schemas.turn().await.settle(topic).await;
+        settled.map_err(|refusal| refusal.to_string())?;
 
         let state = journal.state();
         let partitions = state

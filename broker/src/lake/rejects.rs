@@ -45,7 +45,7 @@ impl Rejects {
         Ok(vec![
             (field("value", &value), value),
             (field("reason", &reason), reason),
-            self.metadata.finish(None)?,
+            self.metadata.finish(None, None)?,
         ])
     }
 }

@@ -1,28 +1,40 @@
-//! Keeps each topic's schema in step with the schema files.
+//! Keeps each topic's schema in step with the schema files, the registry and the topic's configs.
 //!
 //! The journal holds the schema that is in force; the files only propose one. So a broken,
 //! missing or unreachable file never leaves a running broker's topic unvalidated.
 
 mod location;
+mod proposal;
+mod subjects;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lake_schema::{SchemaSource, TopicSchema};
+use lake_schema::{Part, SchemaSource, TopicSchema};
 use parking_lot::{Mutex, RwLock};
 use tracing::{error, info, warn};
 
 pub use location::read_schema_folder;
 pub(crate) use location::{SchemaFiles, SchemaLocation};
+use proposal::{Moment, Standing, compile};
+use subjects::FileSubjects;
 
 use crate::Error;
 use crate::journal::Journal;
-use crate::state::{Entry, NewSchema, Refusal, SchemaVersion, State, Topic, TopicId};
+use crate::state::{
+    Configs, Entry, NewSchema, Refusal, Registry, RegistryChange, SchemaVersion, State, Table,
+    Topic, TopicId, TopicSettings,
+};
+use crate::task::blocking;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// How many compiled schemas are kept.
 const COMPILED: usize = 4096;
+/// How many of a topic's earlier schemas a client is given to read old records with.
+const EARLIER_SCHEMAS: usize = 16;
+/// How many Protobuf messages a topic's keys or values may be, besides each schema's main one.
+const MAX_MESSAGES: usize = 64;
 
 pub(crate) struct Schemas {
     journal: Journal,
@@ -30,9 +42,12 @@ pub(crate) struct Schemas {
     /// The files as they last loaded.
     files: RwLock<Arc<SchemaFiles>>,
     broken: RwLock<Option<Broken>>,
-    /// By topic name, why its file is not the schema in force.
+    /// By topic name, why its wanted schema is not the one in force.
     not_applied: Mutex<BTreeMap<String, String>>,
     compiled: quick_cache::sync::Cache<(TopicId, SchemaVersion), Arc<TopicSchema>>,
+    /// The files that the registry shows. Whoever changes a schema holds this alone, from reading
+    /// the state until the change is applied; those who create topics share it.
+    turn: tokio::sync::RwLock<Option<FileSubjects>>,
 }
 
 /// Why the files do not load now.
@@ -40,6 +55,19 @@ struct Broken {
     reason: String,
     /// The files' names without their extensions. A topic among these is meant to have a schema.
     stems: Vec<String>,
+}
+
+/// The entries that put the wanted schemas in force, and by topic why some cannot be.
+#[derive(Default)]
+struct Plan {
+    entries: Vec<Entry>,
+    problems: BTreeMap<String, String>,
+}
+
+/// The sole right to change schemas and the registry.
+pub(crate) struct Turn<'a> {
+    schemas: &'a Schemas,
+    shown: tokio::sync::RwLockWriteGuard<'a, Option<FileSubjects>>,
 }
 
 impl Schemas {
@@ -52,6 +80,7 @@ impl Schemas {
             broken: RwLock::default(),
             not_applied: Mutex::default(),
             compiled: quick_cache::sync::Cache::new(COMPILED),
+            turn: Default::default(),
         }
     }
 
@@ -71,30 +100,42 @@ impl Schemas {
     /// The schema that records sent to this name must fit, whether or not the topic exists yet.
     pub(crate) fn source_for(&self, name: &str) -> Result<Option<SchemaSource>, String> {
         let state = self.journal.state();
-        match state.topic_named(name) {
-            Ok(topic) => Ok(topic.schema().map(|source| SchemaSource::clone(source))),
-            Err(_) => self.on_file(&state, name),
-        }
+        let Ok(topic) = state.topic_named(name) else {
+            return self.standing(&state, name).wanted(state.registry());
+        };
+        let with_earlier = |table: &Table| {
+            let earlier = table.earlier().take(EARLIER_SCHEMAS).collect();
+            SchemaSource::clone(table.latest()).with_earlier(earlier)
+        };
+        let table = topic.table.as_ref().filter(|table| table.in_force());
+        Ok(table.map(with_earlier))
     }
 
-    pub(crate) fn for_new_topic(&self, name: &str) -> Option<Box<NewSchema>> {
-        let schema = self.fresh(name).unwrap_or_else(|reason| {
+    /// The schema of a topic that is about to be created, and a guard to hold until it is.
+    pub(crate) async fn for_new_topic(
+        &self,
+        name: &str,
+        configs: &Configs,
+    ) -> (Option<Box<NewSchema>>, impl Send + use<'_>) {
+        let guard = self.turn.read().await;
+        let on_file = self.on_file(&self.journal.state(), name);
+        let standing = Standing::of_new_topic(name, &configs.clone().into(), on_file);
+        let registry = self.registry();
+        let schema = blocking(move || standing.fresh(&registry)).await;
+        let schema = schema.unwrap_or_else(|reason| {
             self.not_applied.lock().insert(name.into(), reason);
             None
         });
         if let (None, Some(file)) = (&schema, self.files.read().folder.near_miss(name)) {
             warn!("topic {name} has no schema, though its name is close to {file}");
         }
-        schema
+        (schema, guard)
     }
 
-    /// The schema in a topic's file, with no columns but its own.
-    pub(crate) fn fresh(&self, name: &str) -> Result<Option<Box<NewSchema>>, String> {
-        let Some(source) = self.on_file(&self.journal.state(), name)? else {
-            return Ok(None);
-        };
-        let columns = compile(&source)?.columns().clone();
-        Ok(Some(Box::new(NewSchema { source, columns })))
+    /// The schema that a topic should have, with no columns but its own.
+    pub(crate) async fn fresh(&self, name: &str) -> Result<Option<Box<NewSchema>>, String> {
+        let (standing, registry) = (self.standing(&self.journal.state(), name), self.registry());
+        blocking(move || standing.fresh(&registry)).await
     }
 
     /// The schema that a topic's new records must fit.
@@ -102,27 +143,32 @@ impl Schemas {
         &self,
         topic: &Topic,
     ) -> Result<(SchemaVersion, Option<Arc<TopicSchema>>), Refusal> {
-        match topic.table.as_ref().filter(|table| table.in_force()) {
-            Some(table) => {
-                let version = table.latest_version();
-                let schema = self.compiled(topic.id, version, table.latest());
-                Ok((version, Some(schema.map_err(Refusal::BrokenSchema)?)))
-            }
-            None => match self.problem(&topic.name) {
-                Some(reason) => Err(Refusal::BrokenSchema(reason)),
-                None => Ok((SchemaVersion::NONE, None)),
-            },
+        if topic.schema().is_none_or(|source| source.is_empty())
+            && let Some(reason) = self.problem(&topic.name)
+        {
+            return Err(Refusal::BrokenSchema(reason));
         }
+        let Some(table) = topic.table.as_ref().filter(|table| table.in_force()) else {
+            return Ok((SchemaVersion::NONE, None));
+        };
+        let version = table.latest_version();
+        let schema = self.compiled(topic.id, table, version);
+        Ok((version, Some(schema.map_err(Refusal::BrokenSchema)?)))
     }
 
+    /// One of the schemas that `table` has.
     pub(crate) fn compiled(
         &self,
         topic: TopicId,
+        table: &Table,
         version: SchemaVersion,
-        source: &SchemaSource,
     ) -> Result<Arc<TopicSchema>, String> {
-        self.compiled
-            .get_or_insert_with(&(topic, version), || compile(source).map(Arc::new))
+        let compile = || compile(&table.schema(version)).map(Arc::new);
+        self.compiled.get_or_insert_with(&(topic, version), compile)
+    }
+
+    pub(crate) fn registry(&self) -> Arc<Registry> {
+        self.journal.state().registry().clone()
     }
 
     /// Why the files as a whole do not load.
@@ -145,36 +191,24 @@ impl Schemas {
         }
     }
 
-    /// The entries that put the files in force. Only here does a missing file end a topic's schema.
-    pub(crate) fn changes_at_start(&self) -> Result<Vec<Entry>, Error> {
-        let state = self.journal.state();
-        let mut entries = Vec::new();
-        for topic in state.topics() {
-            let schema = match self.proposal(&state, topic).map_err(Error::Schema)? {
-                Proposal::Same => continue,
-                Proposal::New(schema) => Some(schema),
-                Proposal::Gone => {
-                    warn!(
-                        "{} no longer holds a schema for topic {}: its new records are neither \
-                         validated nor written to the lake",
-                        self.location(),
-                        topic.name
-                    );
-                    None
-                }
-            };
-            entries.push(Entry::SetSchema {
-                topic: topic.id,
-                schema,
-            });
+    /// The entries that put the files in force as the broker starts.
+    pub(crate) async fn changes_at_start(&self) -> Result<Vec<Entry>, Error> {
+        let mut shown = self.turn.write().await;
+        let (plan, files) = self.plan_all(&shown, Moment::Start).await;
+        *shown = Some(files);
+        let has_file = |(name, _): &(String, String)| {
+            !matches!(self.on_file(&self.journal.state(), name), Ok(None))
+        };
+        match plan.problems.into_iter().find(has_file) {
+            Some((_, reason)) => Err(Error::Schema(reason)),
+            None => Ok(plan.entries),
         }
-        Ok(entries)
     }
 
     /// Applies each change to the files, for as long as the broker runs.
     pub(crate) async fn follow(self: Arc<Self>) {
         let mut seen = self.files.read().listing.clone();
-        let mut settled_epoch = Some(self.journal.state().topics_epoch());
+        let mut settled_epoch = None;
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
             let listing = self.location.list().await;
@@ -184,11 +218,39 @@ impl Schemas {
                 settled_epoch = None;
             }
             let epoch = self.journal.state().topics_epoch();
-            if settled_epoch != Some(epoch) {
-                let applied = self.journal.submit(self.changes()).await.is_ok();
-                settled_epoch = (applied && self.not_applied.lock().is_empty()).then_some(epoch);
+            if settled_epoch != Some(epoch) || !self.not_applied.lock().is_empty() {
+                settled_epoch = self.turn().await.settle_all().await.ok().map(|()| epoch);
             }
         }
+    }
+
+    /// Waits for the right to change schemas.
+    pub(crate) async fn turn(&self) -> Turn<'_> {
+        let shown = self.turn.write().await;
+        // A holder that was cancelled may have left its entries in the queue.
+        let _ = self.journal.submit([]).await;
+        Turn {
+            schemas: self,
+            shown,
+        }
+    }
+
+    /// The entry that a change to the registry needs for its subject's topic, or why that topic
+    /// could not take it.
+    pub(crate) async fn consequence(
+        &self,
+        change: RegistryChange,
+    ) -> Result<Option<Entry>, String> {
+        let Some(topic) = change.subject().and_then(subjects::topic_of) else {
+            return Ok(None);
+        };
+        let (standing, registry) = (self.standing(&self.journal.state(), topic), self.registry());
+        blocking(move || {
+            let mut registry = Registry::clone(&registry);
+            registry.apply(change);
+            standing.change(&registry, Moment::Running)
+        })
+        .await
     }
 
     async fn reload(&self, listed: Result<(), Error>, listing: &[object_store::ObjectMeta]) {
@@ -199,9 +261,10 @@ impl Schemas {
         match loaded.await {
             Ok(files) => {
                 warn_of_unused(&files);
+                let mut turn = self.turn().await;
                 *self.files.write() = files.into();
                 // A topic with no schema yet refuses writes until the mended file is in force.
-                if self.journal.submit(self.changes()).await.is_ok() {
+                if turn.settle_all().await.is_ok() {
                     *self.broken.write() = None;
                 }
             }
@@ -219,60 +282,39 @@ impl Schemas {
         }
     }
 
-    /// The entries that put changed files in force while the broker runs.
-    fn changes(&self) -> Vec<Entry> {
-        let state = self.journal.state();
-        let (mut entries, mut not_applied) = (Vec::new(), BTreeMap::new());
-        for topic in state.topics() {
-            let reason = match self.proposal(&state, topic) {
-                Ok(Proposal::Same) => continue,
-                Ok(Proposal::New(schema)) => {
-                    info!(
-                        "topic {} now has the schema {}",
-                        topic.name,
-                        schema.source.describe()
-                    );
-                    entries.push(Entry::SetSchema {
-                        topic: topic.id,
-                        schema: Some(schema),
-                    });
-                    continue;
-                }
-                Ok(Proposal::Gone) => format!(
-                    "the schema file of topic {} is gone; it applies until the broker restarts",
-                    topic.name
-                ),
-                Err(reason) => reason,
-            };
-            if self.not_applied.lock().get(&topic.name) != Some(&reason) {
-                error!("{reason}");
+    /// A plan for every topic and subject, and the files that the registry shows after it.
+    async fn plan_all(&self, shown: &Option<FileSubjects>, at: Moment) -> (Plan, FileSubjects) {
+        let files = subjects::of_files(self.described());
+        let are_shown = shown.as_ref() == Some(&files);
+        let standings: Vec<_> = {
+            let state = self.journal.state();
+            let topics = state.topics();
+            topics
+                .map(|topic| self.standing(&state, &topic.name))
+                .collect()
+        };
+        let mut registry = self.registry();
+        blocking(move || {
+            let mut plan = Plan::default();
+            if !are_shown {
+                let changes = subjects::show(&files, Arc::make_mut(&mut registry));
+                plan.entries
+                    .extend(changes.into_iter().map(Entry::Registry));
             }
-            not_applied.insert(topic.name.clone(), reason);
-        }
-        *self.not_applied.lock() = not_applied;
-        entries
+            for standing in standings {
+                plan.add(&standing, &registry, at);
+            }
+            (plan, files)
+        })
+        .await
     }
 
-    fn proposal(&self, state: &State, topic: &Topic) -> Result<Proposal, String> {
-        let source = match (self.on_file(state, &topic.name)?, topic.schema()) {
-            (None, None) => return Ok(Proposal::Same),
-            (None, Some(_)) => return Ok(Proposal::Gone),
-            (Some(source), Some(current)) if source == **current => return Ok(Proposal::Same),
-            (Some(source), _) => source,
-        };
-        let schema = compile(&source)?;
-        let columns = match &topic.table {
-            None => schema.columns().clone(),
-            Some(table) => table.columns.evolve(schema.columns()).map_err(|conflict| {
-                format!(
-                    "{} does not fit the table of topic {name}: {conflict}. To start the table \
-                     again under it, save it while the broker runs and then run `lake rebuild {name}`",
-                    source.describe(),
-                    name = topic.name
-                )
-            })?,
-        };
-        Ok(Proposal::New(Box::new(NewSchema { source, columns })))
+    fn standing(&self, state: &State, name: &str) -> Standing {
+        let on_file = self.on_file(state, name);
+        match state.topic_named(name) {
+            Ok(topic) => Standing::of(topic, on_file),
+            Err(_) => Standing::of_new_topic(name, &TopicSettings::from(Configs::new()), on_file),
+        }
     }
 
     fn on_file(&self, state: &State, name: &str) -> Result<Option<SchemaSource>, String> {
@@ -285,15 +327,104 @@ impl Schemas {
     }
 }
 
-/// What the files say of a topic, set against its schema in force.
-enum Proposal {
-    Same,
-    New(Box<NewSchema>),
-    Gone,
+impl Turn<'_> {
+    /// Gives one topic the schema that it should have. Why it cannot shows in its status.
+    pub(crate) async fn settle(&self, topic: TopicId) -> Result<(), Refusal> {
+        let (name, plan) = self.plan(topic, None).await?;
+        self.commit(plan.entries).await?;
+        let mut not_applied = self.schemas.not_applied.lock();
+        report(&plan.problems, &not_applied);
+        not_applied.remove(&name);
+        not_applied.extend(plan.problems);
+        Ok(())
+    }
+
+    /// Gives a topic's table the columns of one more Protobuf message, if it can take them.
+    pub(crate) async fn adopt_message(&self, topic: TopicId, part: Part, name: &str) {
+        let messages = || {
+            let state = self.schemas.journal.state();
+            Some(state.topic(topic).ok()?.schema()?.part(part).messages.len())
+        };
+        if messages().is_some_and(|count| count < MAX_MESSAGES)
+            && let Ok((_, plan)) = self.plan(topic, Some((part, name.into()))).await
+        {
+            // If this fails, the record is refused as it was.
+            let _ = self.commit(plan.entries).await;
+        }
+    }
+
+    /// Stores entries together, and gives the first refusal among them.
+    pub(crate) async fn commit(&self, entries: Vec<Entry>) -> Result<(), Refusal> {
+        let outcomes = self.schemas.journal.submit(entries).await?;
+        outcomes
+            .into_iter()
+            .try_for_each(|outcome| outcome.map(drop))
+    }
+
+    async fn plan(
+        &self,
+        topic: TopicId,
+        new_message: Option<(Part, String)>,
+    ) -> Result<(String, Plan), Refusal> {
+        let mut standing = {
+            let state = self.schemas.journal.state();
+            self.schemas.standing(&state, &state.topic(topic)?.name)
+        };
+        standing.new_message = new_message;
+        let registry = self.schemas.registry();
+        let planned = blocking(move || {
+            let mut plan = Plan::default();
+            plan.add(&standing, &registry, Moment::Running);
+            (standing.name, plan)
+        });
+        Ok(planned.await)
+    }
+
+    async fn settle_all(&mut self) -> Result<(), Refusal> {
+        let (plan, files) = self.schemas.plan_all(&self.shown, Moment::Running).await;
+        self.commit(plan.entries).await?;
+        *self.shown = Some(files);
+        // Only now: until its schema is applied, a topic that has a problem must refuse writes.
+        let mut not_applied = self.schemas.not_applied.lock();
+        report(&plan.problems, &not_applied);
+        *not_applied = plan.problems;
+        Ok(())
+    }
 }
 
-fn compile(source: &SchemaSource) -> Result<TopicSchema, String> {
-    TopicSchema::compile(source).map_err(|error| error.to_string())
+impl Plan {
+    fn add(&mut self, standing: &Standing, registry: &Registry, at: Moment) {
+        let name = &standing.name;
+        match standing.change(registry, at) {
+            Ok(None) => {}
+            Ok(Some(entry)) => {
+                match &entry {
+                    Entry::SetSchema {
+                        schema: Some(schema),
+                        ..
+                    }
+                    | Entry::ReplaceUnusedTable { schema, .. } => {
+                        info!("topic {name} now has {}", schema.source.describe());
+                    }
+                    _ => warn!(
+                        "topic {name} has no schema now: its new records are neither validated \
+                         nor written to the lake"
+                    ),
+                }
+                self.entries.push(entry);
+            }
+            Err(reason) => drop(self.problems.insert(name.clone(), reason)),
+        }
+    }
+}
+
+/// Logs the problems that are new.
+fn report(problems: &BTreeMap<String, String>, known: &BTreeMap<String, String>) {
+    for (name, reason) in problems {
+        if known.get(name) != Some(reason) {
+            error!("{reason}");
+        }
+    }
 }
 
 fn warn_of_unused(files: &SchemaFiles) {

@@ -52,7 +52,7 @@ enum Closed {
     Refused(#[from] RequestError),
 }
 
-pub(super) async fn serve(socket: TcpStream, node: Arc<Node>, stop: CancellationToken) {
+pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: CancellationToken) {
     let (Ok(peer), Ok(local), Ok(())) = (
         socket.peer_addr(),
         socket.local_addr(),

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, warn};
 
-use super::{Endpoint, connection};
+use super::Endpoint;
 use crate::node::Node;
 use crate::{Config, Error};
 
@@ -28,11 +28,8 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
+    /// The listener for Kafka's protocol.
     pub(crate) async fn bind(config: &Config) -> Result<Self, Error> {
-        let mut address: Endpoint = config
-            .listener_url
-            .parse()
-            .map_err(|reason| Error::setting("--listener-url", reason))?;
         let advertised = config
             .advertised_listener_url
             .as_deref()
@@ -40,26 +37,42 @@ impl Listener {
         let advertised = advertised
             .transpose()
             .map_err(|reason| Error::setting("--advertised-listener-url", reason))?;
+        let url = &config.listener_url;
+        let mut listener = Self::bind_url(url, "--listener-url", config.allow_anonymous).await?;
+        listener.advertised = advertised.or(listener.advertised);
+        Ok(listener)
+    }
+
+    /// A listener at `url`, which `setting` gave.
+    pub(crate) async fn bind_url(
+        url: &str,
+        setting: &'static str,
+        allow_anonymous: bool,
+    ) -> Result<Self, Error> {
+        let mut address: Endpoint = url
+            .parse()
+            .map_err(|reason| Error::setting(setting, reason))?;
         let shown = address.to_string();
         let failed = |cause: io::Error| Error::Listen {
+            setting,
             address: shown.clone(),
             cause: cause.into(),
         };
 
         let addresses = resolve(&address).await.map_err(failed)?;
-        if !config.allow_anonymous && !addresses.iter().all(|address| address.ip().is_loopback()) {
+        if !allow_anonymous && !addresses.iter().all(|address| address.ip().is_loopback()) {
             let reason = format!(
                 "{address} reaches beyond this machine, and anyone who can connect could read and \
-                 write every topic; pass --allow-anonymous to accept that"
+                 write what the broker holds; pass --allow-anonymous to accept that"
             );
-            return Err(Error::setting("--listener-url", reason));
+            return Err(Error::setting(setting, reason));
         }
         let sockets = bind_all(&addresses).await.map_err(failed)?;
         address.port = sockets[0].local_addr().map_err(failed)?.port();
         let everywhere = addresses
             .iter()
             .any(|address| address.ip().is_unspecified());
-        let advertised = advertised.or_else(|| (!everywhere).then(|| address.clone()));
+        let advertised = (!everywhere).then(|| address.clone());
         Ok(Self {
             sockets,
             address,
@@ -76,7 +89,12 @@ impl Listener {
     }
 
     /// Serves until `stop`, and returns once every connection has ended.
-    pub(crate) async fn serve(self, node: Arc<Node>, stop: CancellationToken) {
+    pub(crate) async fn serve<F: Future<Output = ()> + Send + 'static>(
+        self,
+        connection: fn(TcpStream, Arc<Node>, CancellationToken) -> F,
+        node: Arc<Node>,
+        stop: CancellationToken,
+    ) {
         let mut connections = JoinSet::new();
         loop {
             tokio::select! {
@@ -88,7 +106,7 @@ impl Listener {
                 }
                 accepted = self.accept() => match accepted {
                     Ok(socket) => {
-                        connections.spawn(connection::serve(socket, node.clone(), stop.child_token()));
+                        connections.spawn(connection(socket, node.clone(), stop.child_token()));
                     }
                     Err(error) => {
                         warn!("cannot accept a connection: {error}");

@@ -4,5 +4,6 @@ mod connection;
 mod endpoint;
 mod listener;
 
+pub(crate) use connection::serve;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use listener::Listener;

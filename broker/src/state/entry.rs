@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Compaction, ConfigChange, Configs, Extent, GroupChange, LakeProgress, NewSchema, PartitionId,
-    ProducerSession, SchemaVersion, State, Topic, TopicId, TransactionChange, TransactionVersion,
+    ProducerSession, RegistryChange, SchemaVersion, State, Topic, TopicId, TransactionChange,
+    TransactionVersion,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,6 +52,12 @@ pub(crate) enum Entry {
         topic: TopicId,
         schema: Box<NewSchema>,
     },
+    /// Like `RestartTable`, and refused unless the table neither has records nor waits for any.
+    ReplaceUnusedTable {
+        topic: TopicId,
+        schema: Box<NewSchema>,
+    },
+    Registry(RegistryChange),
     /// The lake no longer wants this topic's records.
     DropTable {
         topic: TopicId,

@@ -9,6 +9,7 @@ mod group;
 mod log;
 mod producer;
 mod refusal;
+mod registry;
 mod table;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -17,6 +18,7 @@ mod topic_config;
 mod transaction;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -30,6 +32,9 @@ pub(crate) use group::{
 };
 pub(crate) use log::{Compaction, Extent, IndexedBatch, Log, TombstoneHorizon};
 pub(crate) use refusal::{RecordFault, Refusal};
+pub(crate) use registry::{
+    CompatibilityLevel, Reference, RegisteredSchema, Registry, RegistryChange, Version,
+};
 pub(crate) use table::{FileChain, LakeProgress, NewSchema, SchemaVersion, Table};
 pub(crate) use topic::{Partition, PartitionId, Topic, TopicId, check_topic_name};
 pub(crate) use topic_config::{ConfigChange, Configs, TopicSettings, change_configs};
@@ -57,6 +62,8 @@ pub(crate) struct State {
     groups: BTreeMap<String, StoredGroup>,
     /// Apart from the groups, because a config may come before its group and outlive it.
     group_configs: BTreeMap<String, Configs>,
+    /// Shared, so that it can be read at length without holding up commits.
+    registry: Arc<Registry>,
 }
 
 impl State {
@@ -71,6 +78,7 @@ impl State {
             next_pack: 0,
             groups: BTreeMap::new(),
             group_configs: BTreeMap::new(),
+            registry: Arc::default(),
         }
     }
 
@@ -133,6 +141,16 @@ impl State {
             Entry::AlterTopic { topic, change } => self.topic_mut(topic)?.configure(change),
             Entry::SetSchema { topic, schema } => self.topic_mut(topic)?.set_schema(schema),
             Entry::RestartTable { topic, schema } => self.topic_mut(topic)?.restart_table(schema),
+            Entry::ReplaceUnusedTable { topic, schema } => {
+                let topic = self.topic_mut(topic)?;
+                if !topic.table_is_unused() {
+                    return Err(Refusal::PolicyViolation(
+                        "the topic's table has just taken its first records",
+                    ));
+                }
+                topic.restart_table(schema);
+            }
+            Entry::Registry(change) => Arc::make_mut(&mut self.registry).apply(change),
             Entry::DropTable { topic } => {
                 self.topics
                     .get_mut(&topic)
@@ -238,6 +256,10 @@ impl State {
 
     pub(crate) fn transactions(&self) -> &Transactions {
         &self.transactions
+    }
+
+    pub(crate) fn registry(&self) -> &Arc<Registry> {
+        &self.registry
     }
 
     pub(crate) fn group_configs(&self) -> &BTreeMap<String, Configs> {

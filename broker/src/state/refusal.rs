@@ -1,5 +1,6 @@
 //! Why a request, or one item of it, is turned down. `api::error` maps these to Kafka's codes.
 
+use lake_schema::Part;
 use lake_wire::batch::BatchError;
 
 use super::MAX_PARTITIONS;
@@ -58,6 +59,9 @@ pub(crate) enum Refusal {
     OutOfOrderSequence { expected: i32, received: i32 },
     #[error("{0}")]
     BrokenSchema(String),
+    /// The batch may pass once the topic's schema has this Protobuf message.
+    #[error("the topic's table has no columns for the message {1}")]
+    NewMessage(Part, String),
 
     #[error("a transactional batch needs a transactional id in its request")]
     NoTransactionalId,

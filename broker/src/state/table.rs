@@ -1,18 +1,30 @@
 //! A topic's table in the lake: its schemas, its columns, and how far each partition has landed.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lake_schema::{Columns, SchemaSource};
+use lake_schema::{Columns, Document, Part, SchemaSource};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Table {
-    /// Every schema since the table was started, so that a record is read as it was accepted.
-    schemas: Vec<Arc<SchemaSource>>,
+    latest: Arc<SchemaSource>,
+    /// The other schemas since the table was started, so that a record is read as it was accepted.
+    earlier: Vec<Arc<EarlierSchema>>,
+    /// The registered schemas that those have, by id. Most are in many of them.
+    documents: BTreeMap<u32, Arc<Document>>,
     first_version: SchemaVersion,
     in_force: bool,
     /// The columns of all those schemas together.
     pub(crate) columns: Arc<Columns>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct EarlierSchema {
+    /// Without its registered schemas.
+    source: SchemaSource,
+    /// Their ids, for the key and the value.
+    ids: [Vec<u32>; 2],
 }
 
 /// Counts a topic's schemas from 1.
@@ -46,12 +58,20 @@ pub(crate) struct FileChain {
 impl SchemaVersion {
     /// Marks records that were stored while their topic had no schema.
     pub(crate) const NONE: Self = Self(0);
+    const QUARANTINED: u32 = 1 << 31;
+
+    /// Marks a batch that was stored though some of its records break this schema.
+    pub(crate) fn quarantined(self) -> Self {
+        Self(self.0 | Self::QUARANTINED)
+    }
 }
 
 impl Table {
     pub(super) fn new(schema: NewSchema) -> Self {
         Self {
-            schemas: vec![schema.source.into()],
+            latest: schema.source.into(),
+            earlier: Vec::new(),
+            documents: BTreeMap::new(),
             first_version: SchemaVersion(1),
             in_force: true,
             columns: schema.columns.into(),
@@ -64,21 +84,59 @@ impl Table {
     }
 
     pub(crate) fn latest_version(&self) -> SchemaVersion {
-        SchemaVersion(self.first_version.0 + self.schemas.len() as u32 - 1)
+        SchemaVersion(self.first_version.0 + self.earlier.len() as u32)
     }
 
     pub(crate) fn latest(&self) -> &Arc<SchemaSource> {
-        self.schemas.last().expect("a table has a schema")
+        &self.latest
     }
 
-    /// The schema of that version, if it is one that the columns were made for.
-    pub(crate) fn schema(&self, version: SchemaVersion) -> Option<&Arc<SchemaSource>> {
-        self.schemas
-            .get(version.0.checked_sub(self.first_version.0)? as usize)
+    /// The version to read a batch of this mark with, and whether all its records passed that.
+    pub(crate) fn reading(&self, mark: SchemaVersion) -> (SchemaVersion, bool) {
+        let version = SchemaVersion(mark.0 & !SchemaVersion::QUARANTINED);
+        match (self.first_version..=self.latest_version()).contains(&version) {
+            true => (version, version == mark),
+            false => (self.latest_version(), false),
+        }
+    }
+
+    /// The schema of a version that [`Self::reading`] gave.
+    pub(crate) fn schema(&self, version: SchemaVersion) -> Arc<SchemaSource> {
+        match self
+            .earlier
+            .get((version.0 - self.first_version.0) as usize)
+        {
+            Some(earlier) => self.restore(earlier).into(),
+            None => self.latest.clone(),
+        }
+    }
+
+    /// The schemas before the latest, newest first.
+    pub(crate) fn earlier(&self) -> impl Iterator<Item = SchemaSource> {
+        self.earlier.iter().rev().map(|one| self.restore(one))
+    }
+
+    fn restore(&self, earlier: &EarlierSchema) -> SchemaSource {
+        let mut source = earlier.source.clone();
+        for (part, ids) in Part::BOTH.into_iter().zip(&earlier.ids) {
+            let document = |id: &u32| (*id, Document::clone(&self.documents[id]));
+            source.part_mut(part).registered = ids.iter().map(document).collect();
+        }
+        source
     }
 
     pub(super) fn add(&mut self, schema: NewSchema) {
-        self.schemas.push(schema.source.into());
+        let replaced = std::mem::replace(&mut self.latest, schema.source.into());
+        let mut source = Arc::unwrap_or_clone(replaced);
+        let ids = Part::BOTH.map(|part| {
+            let registered = std::mem::take(&mut source.part_mut(part).registered);
+            let keep = |(id, document): (u32, Document)| {
+                self.documents.entry(id).or_insert_with(|| document.into());
+                id
+            };
+            registered.into_iter().map(keep).collect()
+        });
+        self.earlier.push(EarlierSchema { source, ids }.into());
         self.columns = schema.columns.into();
         self.in_force = true;
     }

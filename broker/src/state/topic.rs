@@ -35,7 +35,7 @@ pub(crate) struct Partition {
     pub(crate) producers: Producers,
     pub(crate) transactions: OpenTransactions,
     pub(crate) lake: LakeProgress,
-    /// Where the lake stops. Unset while the topic has a schema: then it follows the log.
+    /// Where the lake stops. It counts only while the topic does not land.
     lake_stop: Option<i64>,
 }
 
@@ -100,6 +100,16 @@ impl Topic {
             .map(Table::latest)
     }
 
+    /// Whether new records are meant for the lake.
+    pub(crate) fn lands(&self) -> bool {
+        self.schema().is_some() && self.settings.lake_enabled != Some(false)
+    }
+
+    /// Whether the lake neither has any of the topic's records nor waits for any.
+    pub(crate) fn table_is_unused(&self) -> bool {
+        !self.is_held_by_lake() && !self.partitions.iter().any(|one| one.lake.has_files())
+    }
+
     /// The offset up to which the lake can take this partition's records now.
     pub(crate) fn lake_end(&self, partition: &Partition) -> i64 {
         self.lake_limit(partition).min(partition.decided_end())
@@ -116,7 +126,7 @@ impl Topic {
     /// The offset up to which records are meant for the lake, should they be committed.
     fn lake_limit(&self, partition: &Partition) -> i64 {
         match &self.table {
-            Some(table) if table.in_force() => partition.log.high_watermark(),
+            Some(_) if self.lands() => partition.log.high_watermark(),
             Some(_) => partition.lake_stop.unwrap_or(0),
             None => 0,
         }
@@ -164,26 +174,31 @@ impl Topic {
     pub(super) fn configure(&mut self, change: ConfigChange) {
         let mut configs = self.settings.configs().clone();
         change_configs(&mut configs, change);
-        self.settings = configs.into();
+        self.switch(|topic| topic.settings = configs.into());
     }
 
     pub(super) fn set_schema(&mut self, schema: Option<Box<NewSchema>>) {
-        let holds: Vec<_> = self
-            .partitions
-            .iter()
-            .map(|partition| self.lake_hold(partition))
-            .collect();
-        for (partition, hold) in self.partitions.iter_mut().zip(holds) {
-            if hold.is_none() {
+        self.switch(|topic| match (&mut topic.table, schema) {
+            (Some(table), Some(schema)) => table.add(*schema),
+            (Some(table), None) => table.retire(),
+            (None, schema) => topic.table = schema.map(|schema| Table::new(*schema)),
+        });
+    }
+
+    /// Makes a change after which the topic may begin to land, or cease to.
+    fn switch(&mut self, change: impl FnOnce(&mut Self)) {
+        let is_held = |partition| self.lake_hold(partition).is_some();
+        let held: Vec<_> = self.partitions.iter().map(is_held).collect();
+        let landed = self.lands();
+        change(self);
+        let lands = self.lands();
+        for (partition, is_held) in self.partitions.iter_mut().zip(held) {
+            if landed && !lands {
+                partition.lake_stop = Some(partition.log.high_watermark());
+            } else if lands && !is_held {
                 // A backfill leaves out what clients could no longer read.
                 partition.lake.skip_to(partition.log.start_offset());
             }
-            partition.lake_stop = schema.is_none().then(|| partition.log.high_watermark());
-        }
-        match (&mut self.table, schema) {
-            (Some(table), Some(schema)) => table.add(*schema),
-            (Some(table), None) => table.retire(),
-            (None, schema) => self.table = schema.map(|schema| Table::new(*schema)),
         }
     }
 

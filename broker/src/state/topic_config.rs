@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use lake_schema::Framing;
 use lake_wire::batch::TimestampType;
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +23,7 @@ pub(crate) fn change_configs(configs: &mut Configs, change: ConfigChange) {
     }
 }
 
-/// Only the configs are stored, and `State::apply` reads none of the values: defaults may change.
+/// Only the configs are stored, and `State::apply` reads no value that has a default: those may change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Configs", into = "Configs")]
 pub(crate) struct TopicSettings {
@@ -41,6 +42,10 @@ pub(crate) struct TopicSettings {
     pub(crate) min_cleanable_dirty_ratio: f64,
     pub(crate) segment_bytes: u64,
     pub(crate) segment_ms: i64,
+    /// If unset, the topic lands if it has a schema.
+    pub(crate) lake_enabled: Option<bool>,
+    pub(crate) quarantines: bool,
+    pub(crate) framing: Framing,
 }
 
 impl TopicSettings {
@@ -72,6 +77,13 @@ impl From<Configs> for TopicSettings {
             min_cleanable_dirty_ratio: TOPIC_CONFIGS.parsed(&configs, "min.cleanable.dirty.ratio"),
             segment_bytes: number("segment.bytes") as u64,
             segment_ms: number("segment.ms"),
+            lake_enabled: text("lake.enabled").to_lowercase().parse().ok(),
+            quarantines: text("schema.on.invalid") == "quarantine",
+            framing: match text("schema.framing") {
+                "bare" => Framing::Bare,
+                "confluent" => Framing::Confluent,
+                _ => Framing::Auto,
+            },
             configs,
         }
     }

@@ -1,6 +1,7 @@
 //! The one place where a topic's schema decides how keys and values turn into JSON and back.
 //!
-//! Bytes that are not UTF-8 are always `{"$base64": "…"}`. Without a schema, the rest is:
+//! Bytes that are not UTF-8, or that their Protobuf or Avro schema cannot read, are
+//! `{"$base64": "…"}`. Without a schema, the rest is:
 //!
 //! | part | bytes | JSON |
 //! |---|---|---|
@@ -12,7 +13,7 @@
 use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lake_schema::{SchemaError, SchemaSource, TopicSchema, Violation};
+use lake_schema::{Part as Half, SchemaError, SchemaSource, TopicSchema, Violation};
 
 use super::{RecordError, text};
 
@@ -25,6 +26,8 @@ pub(super) type Part<'a> = Option<Cow<'a, [u8]>>;
 #[derive(Clone, Debug, Default)]
 pub struct Codec {
     schema: Option<TopicSchema>,
+    /// The topic's earlier schemas, newest first, for the records that the present one cannot read.
+    earlier: Vec<TopicSchema>,
     /// Whether every value is JSON, so that a string keeps its quotes.
     values_are_json: bool,
 }
@@ -33,17 +36,19 @@ impl Codec {
     /// The codec of a topic with this schema.
     pub fn new(source: &SchemaSource) -> Result<Self, SchemaError> {
         let schema = TopicSchema::compile(source)?;
+        let earlier = source.earlier().iter().map(TopicSchema::compile);
         Ok(Self {
             values_are_json: schema.has_value_schema(),
             schema: Some(schema),
+            earlier: earlier.collect::<Result<_, _>>()?,
         })
     }
 
     /// The codec of a topic whose values are JSON, with no schema to check them against yet.
     pub fn json() -> Self {
         Self {
-            schema: None,
             values_are_json: true,
+            ..Self::default()
         }
     }
 
@@ -66,6 +71,11 @@ impl Codec {
     }
 
     pub(super) fn encode_key<'a>(&self, json: &'a str) -> Result<Part<'a>, RecordError> {
+        if base64_member(json).is_none()
+            && let Some(key) = self.encode_binary(Half::Key, json)?
+        {
+            return Ok(Some(key.into()));
+        }
         if self.key_is_json() && json.starts_with('"') {
             return Ok(Some(as_json(json)));
         }
@@ -73,11 +83,59 @@ impl Codec {
     }
 
     /// Encodes a value that stands alone, and so is never base64.
-    pub(super) fn encode_value<'a>(&self, json: &'a str) -> Part<'a> {
-        match self.as_plain_text(json) {
+    pub(super) fn encode_value<'a>(&self, json: &'a str) -> Result<Part<'a>, RecordError> {
+        if let Some(value) = self.encode_binary(Half::Value, json)? {
+            return Ok(Some(value.into()));
+        }
+        Ok(match self.as_plain_text(json) {
             Some(plain) => Some(into_bytes(plain)),
             None => (json != "null").then(|| as_json(json)),
+        })
+    }
+
+    /// The bytes of a part whose schema makes it anything but plain text.
+    fn encode_binary(&self, half: Half, json: &str) -> Result<Option<Vec<u8>>, Violation> {
+        let schema = self.schema.as_ref().filter(|_| json != "null");
+        let encoded = schema.and_then(|schema| schema.encode_json(half, json));
+        encoded.transpose()
+    }
+
+    /// Appends a part whose schema makes it anything but plain text, and says whether it did.
+    fn write_binary(&self, half: Half, bytes: Option<&[u8]>, out: &mut Vec<u8>) -> bool {
+        let Some(bytes) = bytes else { return false };
+        match self.decode(half, bytes) {
+            Ok(None) => return false,
+            Ok(Some(json)) => match str::from_utf8(&json) {
+                Ok(json) if text::is_json(json) => out.extend(text::one_line(json).as_bytes()),
+                _ => write_base64(bytes, out),
+            },
+            Err(_) => write_base64(bytes, out),
         }
+        true
+    }
+
+    fn decode<'a>(&self, half: Half, bytes: &'a [u8]) -> Result<Part<'a>, Violation> {
+        let Some(schema) = &self.schema else {
+            return Ok(None);
+        };
+        schema.decode_to_json(half, bytes).or_else(|violation| {
+            let mut earlier = self.earlier.iter();
+            let decoded = earlier.find_map(|schema| schema.decode_to_json(half, bytes).ok());
+            decoded.ok_or(violation)
+        })
+    }
+
+    /// Whether a record seems to be written with a schema that this codec lacks.
+    pub fn lacks_schema_of(&self, record: &crate::Record) -> bool {
+        let parts = [(Half::Key, &record.key), (Half::Value, &record.value)];
+        parts.into_iter().any(|(half, bytes)| {
+            bytes
+                .as_deref()
+                .is_some_and(|bytes| match self.decode(half, bytes) {
+                    Ok(None) => bytes.starts_with(&[0]),
+                    decoded => decoded.is_err(),
+                })
+        })
     }
 
     /// The text of a string that is sent without its quotes. One that would be read back as JSON,
@@ -87,6 +145,9 @@ impl Codec {
     }
 
     pub(super) fn write_key(&self, key: Option<&[u8]>, out: &mut Vec<u8>) {
+        if self.write_binary(Half::Key, key, out) {
+            return;
+        }
         match key.map(str::from_utf8) {
             Some(Ok(key)) if self.key_is_json() && text::is_json(key) => {
                 out.extend_from_slice(text::one_line(key).as_bytes());
@@ -114,6 +175,9 @@ impl Codec {
         value: Option<&'a [u8]>,
         out: &mut Vec<u8>,
     ) -> Option<&'a str> {
+        if self.write_binary(Half::Value, value, out) {
+            return None;
+        }
         let json = value.and_then(|bytes| str::from_utf8(bytes).ok());
         let Some(json) = json.filter(|json| text::is_json(json)) else {
             write_text(value, out);
@@ -148,11 +212,13 @@ pub(super) fn write_text(bytes: Option<&[u8]>, out: &mut Vec<u8>) {
         .transpose()
     {
         Ok(plain) => text::write(out, &plain),
-        Err(bytes) => text::write(
-            out,
-            &serde_json::json!({BASE64_MEMBER: BASE64_STANDARD.encode(bytes)}),
-        ),
+        Err(bytes) => write_base64(bytes, out),
     }
+}
+
+fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
+    let encoded = BASE64_STANDARD.encode(bytes);
+    text::write(out, &serde_json::json!({BASE64_MEMBER: encoded}));
 }
 
 /// The bytes that `json` stands for, if it is `{"$base64": "…"}`.

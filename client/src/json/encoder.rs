@@ -147,7 +147,7 @@ impl Encoder {
     }
 
     fn bare<'a>(&self, json: &'a str) -> Result<Encoded<'a>, RecordError> {
-        let value = self.codec.encode_value(json);
+        let value = self.codec.encode_value(json)?;
         self.complete(
             Encoded {
                 value,
@@ -162,7 +162,7 @@ impl Encoder {
             Some(exact) => Some(codec::into_bytes(exact)),
             None => match codec::decode_base64(envelope.value)? {
                 Some(bytes) => Some(bytes.into()),
-                None => self.codec.encode_value(envelope.value),
+                None => self.codec.encode_value(envelope.value)?,
             },
         };
         let encoded = Encoded {

@@ -38,6 +38,11 @@ impl Printer {
         }
     }
 
+    /// The codec, which a reader that outlives a topic's schema replaces.
+    pub fn codec_mut(&mut self) -> &mut Codec {
+        &mut self.codec
+    }
+
     /// Appends a record.
     pub fn write(&mut self, record: &Record, out: &mut Vec<u8>) {
         if self.style == Style::Array {

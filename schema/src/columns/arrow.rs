@@ -6,9 +6,17 @@ use arrow_schema::{DataType, Field, FieldRef, Fields, TimeUnit};
 
 use super::{Column, ColumnType};
 
+/// The key in a field's metadata whose value is a JSON object from an enum's numbers to its names.
+const ENUM_NAMES: &str = "lake.enum";
+
 impl ColumnType {
     pub fn field(&self, name: impl Into<String>) -> Field {
-        Field::new(name, self.data_type(), true)
+        let field = Field::new(name, self.data_type(), true);
+        let Self::Enum(names) = self else {
+            return field;
+        };
+        let names = serde_json::to_string(names).expect("numbers and names always serialise");
+        field.with_metadata(HashMap::from([(ENUM_NAMES.to_owned(), names)]))
     }
 
     pub fn data_type(&self) -> DataType {
@@ -22,7 +30,16 @@ impl ColumnType {
             Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
             Self::Struct(columns) => DataType::Struct(struct_fields(columns).into()),
             Self::List(element) => DataType::List(element_field(element)),
-            Self::Map(value) => DataType::Map(entries_field(entry_fields(value)), false),
+            Self::Map(key, value) => DataType::Map(entries_field(entry_fields(key, value)), false),
+            Self::Int32 | Self::Enum(_) => DataType::Int32,
+            Self::UInt32 => DataType::UInt32,
+            Self::UInt64 => DataType::UInt64,
+            Self::Float => DataType::Float32,
+            Self::Decimal { precision, scale } => DataType::Decimal128(*precision, *scale),
+            Self::Time => DataType::Time64(TimeUnit::Microsecond),
+            Self::TimestampNanos => DataType::Timestamp(TimeUnit::Nanosecond, Some("UTC".into())),
+            Self::LocalTimestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Self::LocalTimestampNanos => DataType::Timestamp(TimeUnit::Nanosecond, None),
         }
     }
 }
@@ -38,9 +55,9 @@ pub fn element_field(element: &ColumnType) -> FieldRef {
     element.field("element").into()
 }
 
-pub fn entry_fields(value: &ColumnType) -> Fields {
+pub fn entry_fields(key: &ColumnType, value: &ColumnType) -> Fields {
     vec![
-        Field::new("key", DataType::Utf8, false),
+        Field::new("key", key.data_type(), false),
         value.field("value"),
     ]
     .into()

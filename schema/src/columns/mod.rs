@@ -3,14 +3,23 @@
 //! These types are a storage format: append variants, and change nothing else.
 
 mod arrow;
+mod layout;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::arrow::{element_field, entries_field, entry_fields, struct_fields};
+pub(crate) use self::layout::{Layout, MAX_COLUMN_DEPTH};
 use crate::error::printable;
+
+/// How many cells the lists and maps of one record may take. A missing field still takes one, so
+/// without a limit a list of `{}` under a wide schema would fill the memory.
+pub(crate) const MAX_CELLS: usize = 1 << 24;
+
+/// The most digits that a decimal column holds. Beyond it, DuckDB would read a double.
+pub(crate) const MAX_DECIMAL_DIGITS: u32 = 38;
 
 /// The one column of a value that is not a record.
 pub(crate) const VALUE_COLUMN: &str = "value";
@@ -28,6 +37,7 @@ pub struct Columns {
     pub(crate) values: Vec<Column>,
     pub(crate) key: Option<ColumnType>,
     pub(crate) extra: bool,
+    pub(crate) unknown_fields: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,11 +61,28 @@ pub(crate) enum ColumnType {
     Date,
     /// Microseconds in UTC.
     Timestamp,
-    /// Never empty: Parquet has no such group.
+    /// Empty only as a whole value: Parquet has no such group.
     Struct(Vec<Column>),
     List(Box<ColumnType>),
-    /// From strings to this type.
-    Map(Box<ColumnType>),
+    /// The types of the keys and of the values.
+    Map(Box<ColumnType>, Box<ColumnType>),
+    Int32,
+    UInt32,
+    UInt64,
+    Float,
+    Decimal {
+        precision: u8,
+        scale: i8,
+    },
+    /// Microseconds since midnight.
+    Time,
+    /// Nanoseconds in UTC.
+    TimestampNanos,
+    /// Microseconds, in no time zone.
+    LocalTimestamp,
+    LocalTimestampNanos,
+    /// An int32, with the name of each number.
+    Enum(BTreeMap<i32, String>),
 }
 
 /// A newer schema gives a column another type.
@@ -65,8 +92,8 @@ pub(crate) enum ColumnType {
 )]
 pub struct ColumnConflict {
     column: String,
-    from: &'static str,
-    to: &'static str,
+    from: String,
+    to: String,
 }
 
 impl ColumnConflict {
@@ -90,6 +117,7 @@ impl Columns {
             values: evolve_all(&self.values, &newer.values, "")?,
             key: old.and(new).and(Some(key)),
             extra: self.extra || newer.extra,
+            unknown_fields: self.unknown_fields || newer.unknown_fields,
         })
     }
 
@@ -128,14 +156,37 @@ impl Column {
 }
 
 impl ColumnType {
-    fn evolve(&self, newer: &Self, path: &str) -> Result<Self, ColumnConflict> {
+    pub fn map_from_strings(value: Self) -> Self {
+        Self::Map(Self::String.into(), value.into())
+    }
+
+    /// How many cells a value takes, apart from the contents of its lists and maps.
+    pub fn cells(&self) -> usize {
+        match self {
+            Self::Struct(columns) => 1 + columns.iter().map(|one| one.kind.cells()).sum::<usize>(),
+            _ => 1,
+        }
+    }
+
+    /// This type with what `newer` adds. `path` names the column, and is empty for a whole row.
+    pub fn evolve(&self, newer: &Self, path: &str) -> Result<Self, ColumnConflict> {
         let element = |old: &Self, new| old.evolve(new, &format!("{path}[]")).map(Box::new);
         match (self, newer) {
             (Self::Struct(old), Self::Struct(new)) => {
-                evolve_all(old, new, &format!("{path}.")).map(Self::Struct)
+                let dot = if path.is_empty() { "" } else { "." };
+                evolve_all(old, new, &format!("{path}{dot}")).map(Self::Struct)
             }
             (Self::List(old), Self::List(new)) => element(old, new).map(Self::List),
-            (Self::Map(old), Self::Map(new)) => element(old, new).map(Self::Map),
+            (Self::Map(old_key, old), Self::Map(new_key, new)) => {
+                Ok(Self::Map(element(old_key, new_key)?, element(old, new)?))
+            }
+            // A number keeps the first name that it had.
+            (Self::Enum(old), Self::Enum(new)) => Ok(Self::Enum(
+                new.clone().into_iter().chain(old.clone()).collect(),
+            )),
+            (named @ Self::Enum(_), Self::Int32) | (Self::Int32, named @ Self::Enum(_)) => {
+                Ok(named.clone())
+            }
             (old, new) if old == new => Ok(old.clone()),
             (old, new) => Err(ColumnConflict {
                 column: printable(path),
@@ -145,8 +196,8 @@ impl ColumnType {
         }
     }
 
-    pub fn name(&self) -> &'static str {
-        match self {
+    pub fn name(&self) -> String {
+        let name = match self {
             Self::Boolean => "boolean",
             Self::Int64 => "int64",
             Self::Double => "double",
@@ -157,8 +208,18 @@ impl ColumnType {
             Self::Timestamp => "timestamp",
             Self::Struct(_) => "struct",
             Self::List(_) => "list",
-            Self::Map(_) => "map",
-        }
+            Self::Map(..) => "map",
+            Self::Int32 | Self::Enum(_) => "int32",
+            Self::UInt32 => "uint32",
+            Self::UInt64 => "uint64",
+            Self::Float => "float",
+            Self::Decimal { precision, scale } => return format!("decimal({precision}, {scale})"),
+            Self::Time => "time",
+            Self::TimestampNanos => "timestamp_ns",
+            Self::LocalTimestamp => "local_timestamp",
+            Self::LocalTimestampNanos => "local_timestamp_ns",
+        };
+        name.into()
     }
 }
 
@@ -201,8 +262,8 @@ impl fmt::Display for ColumnType {
                 write!(f, "struct<{}>", fields.collect::<Vec<_>>().join(", "))
             }
             Self::List(element) => write!(f, "list<{element}>"),
-            Self::Map(value) => write!(f, "map<string, {value}>"),
-            scalar => f.write_str(scalar.name()),
+            Self::Map(key, value) => write!(f, "map<{key}, {value}>"),
+            scalar => f.write_str(&scalar.name()),
         }
     }
 }

@@ -80,8 +80,10 @@ fn names_that_readers_would_confuse_are_told_apart_for_good() {
 
 #[test]
 fn stored_forms_stay_as_they_are() {
-    let text = r#"{"values":[{"name":"a","type":{"struct":[{"name":"b","type":{"list":{"map":"timestamp"}}}]}},{"name":"c","type":"double"}],"key":"int64","extra":true}"#;
-    let bytes = [2, 1, b'a', 8, 1, 1, b'b', 9, 10, 7, 1, b'c', 2, 1, 1, 1];
+    let text = r#"{"values":[{"name":"a","type":{"struct":[{"name":"b","type":{"list":{"map":["string","timestamp"]}}}]}},{"name":"c","type":"double"}],"key":"int64","extra":true,"unknown_fields":false}"#;
+    let bytes = [
+        2, 1, b'a', 8, 1, 1, b'b', 9, 10, 3, 7, 1, b'c', 2, 1, 1, 1, 0,
+    ];
     let columns: Columns = serde_json::from_str(text).unwrap();
     assert_eq!(postcard::from_bytes::<Columns>(&bytes).unwrap(), columns);
     assert_eq!(serde_json::to_string(&columns).unwrap(), text);

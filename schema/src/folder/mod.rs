@@ -1,10 +1,12 @@
 //! Which file describes which topic.
 
+mod file;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::json::{Library, SchemaFile};
-use crate::source::PartSource;
-use crate::{Part, SchemaError, SchemaSource, TopicSchema};
+pub(crate) use self::file::SchemaFile;
+use crate::stack::on_deep_stack;
+use crate::{Document, Format, Part, SchemaError, SchemaSource, TopicSchema, avro, json, protobuf};
 
 /// The files of a schema location, by path relative to it (`orders.json`, `common/address.json`).
 #[derive(Debug)]
@@ -22,33 +24,53 @@ impl SchemaFolder {
             schemas: BTreeMap::new(),
             unused,
         };
-        let library = Library::new(files);
-        for path in folder.unused.clone() {
-            let Some(stem) = schema_stem(&path)? else {
+        let of = |format| {
+            let files = files.iter().map(|(path, bytes)| (path.clone(), &bytes[..]));
+            files.filter(move |(path, _)| format_of(path).unwrap_or(Format::JsonSchema) == format)
+        };
+        let json = json::Library::new(of(Format::JsonSchema));
+        let avro = avro::Library::new(of(Format::Avro).filter(|(path, _)| !is_hidden(path)));
+        let protobuf = protobuf::Library::new(of(Format::Protobuf));
+        // Protobuf files with no message for a topic. That is right only for one that is imported.
+        let mut without_message = Vec::new();
+        for path in files.keys() {
+            let Some((stem, format)) = schema_stem(path) else {
                 continue;
             };
-            let file = library.open(&path)?;
-            let source = match split_part(stem) {
-                Some((_, Part::Key)) => SchemaSource {
-                    key: Some(file.whole()),
-                    value: None,
-                },
-                Some((_, Part::Value)) => SchemaSource {
-                    key: None,
-                    value: Some(file.whole()),
-                },
+            let part = split_part(stem).map(|(_, part)| part);
+            let file = on_deep_stack(path, || match format {
+                Format::JsonSchema => json.open(path).map(Some),
+                Format::Avro => avro.open(path).map(Some),
+                Format::Protobuf => protobuf.open(path, part),
+            });
+            let Some(file) = file? else {
+                without_message.push(path);
+                continue;
+            };
+            let source = match part {
+                Some(Part::Key) => SchemaSource::of_files(Some(file.whole()), None),
+                Some(Part::Value) => SchemaSource::of_files(None, Some(file.whole())),
                 None => file.for_topic(),
             };
             TopicSchema::compile(&source)?;
             for used in source.files() {
                 folder.unused.remove(used);
             }
-            folder.schemas.insert(stem.to_owned(), file);
+            if let Some(other) = folder.schemas.insert(stem.to_owned(), file) {
+                let reason = format_args!("{} describes {stem} too: keep one", other.path());
+                return Err(SchemaError::new(path, None, reason));
+            }
         }
-        Ok(folder)
+        match without_message
+            .iter()
+            .find(|path| folder.unused.contains(**path))
+        {
+            Some(path) => Err(SchemaError::new(path, None, protobuf::NO_MAIN_MESSAGE)),
+            None => Ok(folder),
+        }
     }
 
-    /// The schema of `topic`, from `TOPIC.json`, `TOPIC-key.json` and `TOPIC-value.json`.
+    /// The schema of `topic`, from the files named `TOPIC`, `TOPIC-key` and `TOPIC-value`.
     ///
     /// Where `topic_exists` knows a topic named `TOPIC-key` or `TOPIC-value`, the file of that name
     /// is that topic's. Two files that describe the same part are an error.
@@ -58,27 +80,24 @@ impl SchemaFolder {
         topic_exists: impl Fn(&str) -> bool,
     ) -> Result<Option<SchemaSource>, SchemaError> {
         let own = self.schemas.get(topic).map(SchemaFile::for_topic);
-        let (key, value) = own.map_or((None, None), |source| (source.key, source.value));
-        let choose = |part: Part, own: Option<PartSource>| {
+        let choose = |part: Part| {
+            let own: Option<Document> = own.as_ref().and_then(|own| own.part(part).file.clone());
             let name = format!("{topic}-{part}");
             let named = self.schemas.get(&name).filter(|_| !topic_exists(&name));
             match (own, named.map(SchemaFile::whole)) {
                 (Some(own), Some(named)) => Err(SchemaError::new(
-                    named.file(),
+                    named.path(),
                     None,
                     format_args!(
                         "{} describes the {part} of {topic} too: keep one",
-                        own.file()
+                        own.path()
                     ),
                 )),
                 (own, named) => Ok(own.or(named)),
             }
         };
-        let source = SchemaSource {
-            key: choose(Part::Key, key)?,
-            value: choose(Part::Value, value)?,
-        };
-        Ok((source.key.is_some() || source.value.is_some()).then_some(source))
+        let source = SchemaSource::of_files(choose(Part::Key)?, choose(Part::Value)?);
+        Ok((!source.is_empty()).then_some(source))
     }
 
     /// The topics that the files describe, in order.
@@ -123,25 +142,24 @@ impl SchemaFolder {
     }
 }
 
-/// The name of the schema file at `path` without its extension, or `None` for any other file.
-fn schema_stem(path: &str) -> Result<Option<&str>, SchemaError> {
-    // Editors, macOS and Kubernetes keep hidden copies beside the real files.
-    if path.split('/').any(|name| name.starts_with('.')) {
-        return Ok(None);
-    }
-    let Some((stem, extension)) = path.rsplit_once('.') else {
-        return Ok(None);
-    };
-    let unsupported = |format| {
-        let reason = format!("{format} schemas are not supported yet: use a JSON Schema");
-        Err(SchemaError::new(path, None, reason))
-    };
+/// The name without its extension and the format of a topic's schema file; `None` for any other.
+fn schema_stem(path: &str) -> Option<(&str, Format)> {
+    let (stem, _) = path.rsplit_once('.').filter(|_| !is_hidden(path))?;
     let in_topic_name = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    match extension {
-        "proto" => unsupported("Protobuf"),
-        "avsc" | "asvc" => unsupported("Avro"),
-        "json" if stem.bytes().all(in_topic_name) => Ok(Some(stem)),
-        _ => Ok(None),
+    Some((stem, format_of(path)?)).filter(|_| stem.bytes().all(in_topic_name))
+}
+
+/// Editors, macOS and Kubernetes keep hidden copies beside the real files.
+fn is_hidden(path: &str) -> bool {
+    path.split('/').any(|name| name.starts_with('.'))
+}
+
+fn format_of(path: &str) -> Option<Format> {
+    match path.rsplit_once('.')?.1 {
+        "json" => Some(Format::JsonSchema),
+        "proto" => Some(Format::Protobuf),
+        "avsc" | "asvc" => Some(Format::Avro),
+        _ => None,
     }
 }
 

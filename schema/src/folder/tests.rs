@@ -242,10 +242,9 @@ fn names_of_the_lakes_own_columns_are_refused() {
 }
 
 #[test]
-fn other_formats_stop_the_load() {
-    for file in ["t.proto", "t.avsc", "t-value.asvc"] {
-        assert!(load_error(&[(file, "")]).contains("not supported yet"));
-    }
+fn two_formats_for_one_topic_stop_the_load() {
+    let error = load_error(&[("t.avsc", r#""long""#), ("t.json", RIDE)]);
+    assert_eq!(error, "t.json: t.avsc describes t too: keep one");
 }
 
 #[test]

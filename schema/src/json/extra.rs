@@ -1,11 +1,12 @@
 //! The text of `_extra`: a row's undeclared properties, each at the path that it had in the record.
 
 use super::shape::Shape;
-use super::text::{Json, Members, Name, Node, separate, write_name};
+use super::text::{Json, Members, Name, Node, separate, write_name, write_string};
+use crate::Part;
 use crate::columns::VALUE_COLUMN;
 
 /// The member that holds what the key does not declare.
-const KEY_MEMBER: &str = "_kafka_key";
+pub const KEY_MEMBER: &str = "_kafka_key";
 
 /// The `_extra` of the row being built.
 #[derive(Default)]
@@ -20,8 +21,22 @@ impl Extra {
         self.text.push(b'{');
     }
 
+    /// Adds what is undeclared in a key or a value.
+    pub fn add(&mut self, part: Part, shape: &Shape, node: Node<'_>) {
+        match (part, shape) {
+            (Part::Key, _) => self.member(KEY_MEMBER, Some(shape), node),
+            (Part::Value, Shape::Struct(_)) => self.add_record(shape, node),
+            (Part::Value, _) => self.member(VALUE_COLUMN, Some(shape), node),
+        }
+    }
+
+    pub fn add_text(&mut self, name: &str, text: &str) {
+        write_name(name, &mut self.text);
+        write_string(text, &mut self.text);
+    }
+
     /// Adds what is undeclared in a value whose fields are the top-level columns.
-    pub fn add_record(&mut self, shape: &Shape, node: Node<'_>) {
+    fn add_record(&mut self, shape: &Shape, node: Node<'_>) {
         let (Shape::Struct(fields), Json::Object(members)) = (shape, node.read()) else {
             return;
         };
@@ -37,16 +52,6 @@ impl Extra {
                 self.member(name.text, fields.get(name), value);
             }
         }
-    }
-
-    /// Adds what is undeclared in a value that has one column.
-    pub fn add_value(&mut self, shape: &Shape, node: Node<'_>) {
-        self.member(VALUE_COLUMN, Some(shape), node);
-    }
-
-    /// Adds what is undeclared in the key.
-    pub fn add_key(&mut self, shape: &Shape, node: Node<'_>) {
-        self.member(KEY_MEMBER, Some(shape), node);
     }
 
     /// The row's text, or `None` if nothing was added.

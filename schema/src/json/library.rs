@@ -12,8 +12,9 @@ use referencing::Resolved;
 use serde_json::Value;
 
 use super::text::{self, Json, Name, Node};
-use crate::source::{JsonSource, PartSource};
-use crate::{SchemaError, SchemaSource};
+use crate::error::line_at;
+use crate::folder::SchemaFile;
+use crate::{Document, Format, SchemaError, SchemaSource};
 
 /// The address of the schema location. A path that climbs out of it finds nothing.
 const FOLDER_URI: &str = "lake:///schemas/";
@@ -27,10 +28,11 @@ pub fn uri_of(path: &str) -> String {
 #[derive(Clone)]
 pub struct Library(Arc<BTreeMap<String, Result<Arc<File>, SchemaError>>>);
 
-struct File {
-    path: String,
-    text: String,
-    schema: Value,
+/// A schema that is written in JSON, as JSON Schema and Avro are.
+pub struct File {
+    pub path: String,
+    pub text: String,
+    pub schema: Value,
 }
 
 /// A schema file with all that it refers to.
@@ -38,13 +40,6 @@ pub struct Linked {
     pub registry: Registry<'static>,
     /// The schema file comes first.
     files: Vec<Arc<File>>,
-}
-
-/// A schema file, before it is known which part of a record it describes.
-#[derive(Debug)]
-pub struct SchemaFile {
-    whole: JsonSource,
-    envelope: Option<SchemaSource>,
 }
 
 impl Library {
@@ -63,16 +58,11 @@ impl Library {
             .iter()
             .map(|file| (file.path.clone(), file.text.clone()))
             .collect();
-        let whole = JsonSource {
-            file: path.to_owned(),
-            pointer: String::new(),
-            required: false,
-            texts,
-        };
-        Ok(SchemaFile {
-            envelope: envelope(&linked.files[0].schema, &whole),
+        let whole = Document::whole(Format::JsonSchema, path, texts);
+        Ok(SchemaFile::new(
+            envelope(&linked.files[0].schema, &whole),
             whole,
-        })
+        ))
     }
 
     fn with_id(&self, id: &str) -> Result<Option<Arc<File>>, SchemaError> {
@@ -112,7 +102,7 @@ impl Library {
 }
 
 impl File {
-    fn read(path: &str, bytes: &[u8]) -> Result<Self, SchemaError> {
+    pub fn read(path: &str, bytes: &[u8]) -> Result<Self, SchemaError> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         text::parse(bytes, |_| ()).map_err(|error| {
             let reason = format_args!("not valid JSON: {}", error.reason);
@@ -158,7 +148,7 @@ impl File {
         .map_err(|error| self.blame(error.instance_path().as_str(), &error))
     }
 
-    fn blame(&self, pointer: &str, reason: impl Display) -> SchemaError {
+    pub fn blame(&self, pointer: &str, reason: impl Display) -> SchemaError {
         let line = self.line(|root| offset_of(root, pointer));
         let place = if pointer.is_empty() {
             "the top"
@@ -198,7 +188,9 @@ impl Retrieve for Finder {
         };
         // Under an `$id`, a relative reference still means the file beside the one that makes it.
         let beside = |file: &Arc<File>| at(folder_of(file.id()?), folder_of(&file.path));
-        let file = match at(FOLDER_URI, "").or_else(|| found.iter().find_map(beside)) {
+        // A registered schema may name a reference by its whole address.
+        let by_path = at(FOLDER_URI, "").or_else(|| files.get(uri.as_str()));
+        let file = match by_path.or_else(|| found.iter().find_map(beside)) {
             Some(file) => file.clone()?,
             None => self.library.with_id(uri.as_str())?.ok_or("no such file")?,
         };
@@ -212,9 +204,13 @@ fn folder_of(path: &str) -> &str {
 }
 
 impl Linked {
-    pub fn from_source(source: &JsonSource) -> Result<Self, SchemaError> {
-        Library::new(source.texts.iter().map(|(path, text)| (path.clone(), text)))
-            .link(&source.file)
+    pub fn from_source(source: &Document) -> Result<Self, SchemaError> {
+        Library::new(source.files()).link(&source.file)
+    }
+
+    /// The whole of the schema file.
+    pub fn root(&self) -> &Value {
+        &self.files[0].schema
     }
 
     /// The schema at `pointer` in the schema file.
@@ -329,12 +325,8 @@ fn offset_of(node: Node<'_>, pointer: &str) -> Option<usize> {
         .or(node.offset())
 }
 
-fn line_at(text: &[u8], offset: usize) -> usize {
-    text[..offset].split(|&byte| byte == b'\n').count()
-}
-
 /// The parts that `schema` describes, if its only top-level fields are `key` and `value`.
-fn envelope(schema: &Value, whole: &JsonSource) -> Option<SchemaSource> {
+fn envelope(schema: &Value, whole: &Document) -> Option<SchemaSource> {
     let (pointer, schema) = match schema.get("$ref").and_then(Value::as_str) {
         Some(target) if schema.get("properties").is_none() => {
             let pointer = target.strip_prefix('#')?;
@@ -351,40 +343,15 @@ fn envelope(schema: &Value, whole: &JsonSource) -> Option<SchemaSource> {
     }
     let required = schema.get("required").and_then(Value::as_array);
     let part = |name: &str| {
-        properties.contains_key(name).then(|| {
-            PartSource::JsonSchema(JsonSource {
-                pointer: format!("{pointer}/properties/{name}"),
-                required: required.is_some_and(|names| names.iter().any(|other| other == name)),
-                ..whole.clone()
-            })
+        properties.contains_key(name).then(|| Document {
+            required: required.is_some_and(|names| names.iter().any(|other| other == name)),
+            ..whole.at(format!("{pointer}/properties/{name}"))
         })
     };
-    Some(SchemaSource {
-        key: part("key"),
-        value: part("value"),
-    })
+    Some(SchemaSource::of_files(part("key"), part("value")))
 }
 
 /// Whether a schema with these top-level fields describes a record's key and value.
-pub fn is_envelope<'a>(mut fields: impl ExactSizeIterator<Item = &'a String>) -> bool {
-    fields.len() > 0 && fields.all(|name| name == "key" || name == "value")
-}
-
-impl SchemaFile {
-    pub fn path(&self) -> &str {
-        &self.whole.file
-    }
-
-    /// The file as the schema of one part.
-    pub fn whole(&self) -> PartSource {
-        PartSource::JsonSchema(self.whole.clone())
-    }
-
-    /// The file as `TOPIC.json`: an envelope, or else the value's schema.
-    pub fn for_topic(&self) -> SchemaSource {
-        self.envelope.clone().unwrap_or_else(|| SchemaSource {
-            key: None,
-            value: Some(self.whole()),
-        })
-    }
+pub fn is_envelope(mut fields: impl ExactSizeIterator<Item = impl AsRef<str>>) -> bool {
+    fields.len() > 0 && fields.all(|name| matches!(name.as_ref(), "key" | "value"))
 }

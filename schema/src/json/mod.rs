@@ -1,65 +1,46 @@
 //! JSON Schema: reading its files, validating against it, and the columns that it gives.
 
+mod compatibility;
 mod explain;
 mod extra;
 mod infer;
 mod layout;
 mod library;
 mod limits;
+mod publish;
 mod shape;
-mod temporal;
-mod text;
-
-use std::thread;
+pub(crate) mod temporal;
+pub(crate) mod text;
 
 use jsonschema::PatternOptions;
 use jsonschema_graph::SchemaGraph;
 
-pub(crate) use self::extra::Extra;
+pub(crate) use self::compatibility::cannot_read;
+pub(crate) use self::extra::{Extra, KEY_MEMBER};
 pub use self::infer::Inference;
-pub(crate) use self::library::{Library, SchemaFile};
+pub(crate) use self::library::{File, Library, is_envelope};
 use self::library::{Linked, uri_of};
-pub(crate) use self::shape::Shape;
+pub(crate) use self::publish::publish;
+use self::shape::Shape;
 use self::text::{Node, Text};
-use crate::columns::is_reserved;
+use crate::columns::{ColumnType, is_reserved};
+use crate::reader::Payload;
 use crate::rows::{Discard, Sink};
-use crate::source::JsonSource;
-use crate::{Part, SchemaError, Violation};
+use crate::{Document, Part, SchemaError, Violation};
 
 /// A pattern with look-around or back-references gives up on a string after this many steps back.
 /// Any other pattern runs in linear time.
 const MAX_BACKTRACKS: usize = 1_000;
-
-/// Compiling takes tens of kilobytes of stack for each nested subschema, more than the caller's
-/// thread may have. Only the part that is used takes memory.
-const COMPILER_STACK_BYTES: usize = 64 << 20;
 
 /// The compiled schema of a key or of a value.
 pub(crate) struct JsonSchema {
     validator: jsonschema::Validator<Text>,
     shape: Shape,
     bare_text: bool,
-    required: bool,
 }
 
 impl JsonSchema {
-    pub fn compile(source: &JsonSource, part: Part) -> Result<Self, SchemaError> {
-        let no_thread = |error| {
-            let reason = format!("cannot start a thread to compile it: {error}");
-            SchemaError::new(&source.file, None, reason)
-        };
-        thread::scope(|scope| {
-            let compiler = thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
-            let compiling =
-                compiler.spawn_scoped(scope, || Self::compile_on_this_stack(source, part));
-            compiling
-                .map_err(no_thread)?
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
-    }
-
-    fn compile_on_this_stack(source: &JsonSource, part: Part) -> Result<Self, SchemaError> {
+    pub fn compile(source: &Document, part: Part) -> Result<Self, SchemaError> {
         let linked = Linked::from_source(source)?;
         let beyond_limit = |reason| SchemaError::new(&source.file, None, reason);
         let graph = SchemaGraph::build(linked.lookup(&source.pointer)?);
@@ -85,25 +66,20 @@ impl JsonSchema {
             validator,
             shape,
             bare_text,
-            required: source.required,
         })
     }
 
-    pub fn shape(&self) -> &Shape {
-        &self.shape
+    pub fn column_type(&self) -> ColumnType {
+        self.shape.column_type()
     }
 
     pub fn is_bare_text(&self) -> bool {
         self.bare_text
     }
 
-    pub fn is_required(&self) -> bool {
-        self.required
-    }
-
-    /// Checks that `bytes` obey the schema and fit its columns.
-    pub fn check(&self, bytes: &[u8]) -> Result<(), Violation> {
-        self.read(bytes, |root| {
+    /// Checks that the payload obeys the schema and fits its columns.
+    pub fn check(&self, payload: Payload<'_>) -> Result<(), Violation> {
+        self.read(payload, |root| {
             if !self.validator.is_valid(root) {
                 return Err(explain::explain(&self.validator, root));
             }
@@ -111,32 +87,34 @@ impl JsonSchema {
         })
     }
 
-    /// Writes `bytes` to `sink` by `placed`, this schema's shape as a table has it. If that leaves
-    /// some properties out, calls `undeclared`.
+    /// Writes the payload to `sink` and its undeclared properties to `extra`. Gives the number of
+    /// cells in its lists and maps.
     pub fn write(
         &self,
-        bytes: &[u8],
-        placed: &Shape,
+        payload: Payload<'_>,
+        part: Part,
         sink: &mut impl Sink,
-        undeclared: impl FnOnce(Node<'_>),
-    ) -> Result<(), Violation> {
-        self.read(bytes, |root| {
-            if placed.fit(root, sink)?.has_undeclared {
-                undeclared(root);
+        extra: Option<&mut Extra>,
+    ) -> Result<usize, Violation> {
+        self.read(payload, |root| {
+            let fit = self.shape.fit(root, sink)?;
+            if let Some(extra) = extra.filter(|_| fit.has_undeclared) {
+                extra.add(part, &self.shape, root);
             }
-            Ok(())
+            Ok(fit.cells)
         })
     }
 
-    fn read(
+    fn read<T>(
         &self,
-        bytes: &[u8],
-        read: impl FnOnce(Node<'_>) -> Result<(), Violation>,
-    ) -> Result<(), Violation> {
-        if self.bare_text {
-            text::bare_string(bytes, read).map_err(|error| Violation::new("syntax", error))?
+        payload: Payload<'_>,
+        read: impl FnOnce(Node<'_>) -> Result<T, Violation>,
+    ) -> Result<T, Violation> {
+        if self.bare_text && !payload.was_prefixed {
+            text::bare_string(payload.bytes, read)
+                .map_err(|error| Violation::new("syntax", error))?
         } else {
-            text::parse(bytes, read)?
+            text::parse(payload.bytes, read)?
         }
     }
 }

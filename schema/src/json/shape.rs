@@ -5,12 +5,8 @@ use jsonschema::json::JsonNumber;
 use super::temporal;
 use super::text::{Json, Members, Name, Node};
 use crate::Violation;
-use crate::columns::{Column, ColumnType, positions};
+use crate::columns::{Column, ColumnType, MAX_CELLS};
 use crate::rows::Sink;
-
-/// How many cells the lists and maps of one record may take. A missing property still takes one,
-/// so without a limit a list of `{}` under a wide schema would fill the memory.
-const MAX_CELLS: usize = 1 << 24;
 
 /// The column that holds a JSON value.
 #[derive(Clone, Debug)]
@@ -40,8 +36,6 @@ pub struct Fields {
 struct Field {
     name: String,
     shape: Shape,
-    /// The field's position in the struct that it is written to.
-    position: usize,
 }
 
 /// What a walk found.
@@ -49,7 +43,7 @@ struct Field {
 pub struct Fit {
     /// Whether the value has properties that no column holds.
     pub has_undeclared: bool,
-    cells: usize,
+    pub cells: usize,
 }
 
 impl Shape {
@@ -74,29 +68,7 @@ impl Shape {
                 ColumnType::Struct(fields.iter().map(column).collect())
             }
             Self::List(element) => ColumnType::List(Box::new(element.column_type())),
-            Self::Map(value) => ColumnType::Map(Box::new(value.column_type())),
-        }
-    }
-
-    /// This shape with its fields at their positions in `column`, which has all of them.
-    pub fn placed_in(&self, column: &ColumnType) -> Self {
-        let mut placed = self.clone();
-        placed.place(column);
-        placed
-    }
-
-    fn place(&mut self, column: &ColumnType) {
-        match (self, column) {
-            (Self::Struct(Fields { fields, .. }), ColumnType::Struct(columns)) => {
-                let positions = positions(columns);
-                for field in fields {
-                    field.position = positions[field.name.as_str()];
-                    field.shape.place(&columns[field.position].kind);
-                }
-            }
-            (Self::List(inner), ColumnType::List(column))
-            | (Self::Map(inner), ColumnType::Map(column)) => inner.place(column),
-            _ => {}
+            Self::Map(value) => ColumnType::map_from_strings(value.column_type()),
         }
     }
 
@@ -111,18 +83,12 @@ impl Shape {
 
 impl Fields {
     pub fn new(properties: Vec<(String, Shape)>) -> Self {
-        let fields = properties.into_iter().enumerate();
-        let fields: Vec<_> = fields
-            .map(|(position, (name, shape))| Field {
-                name,
-                shape,
-                position,
-            })
-            .collect();
-        let mut by_fingerprint: Vec<_> = fields
+        let fields = properties.into_iter();
+        let fields: Vec<_> = fields.map(|(name, shape)| Field { name, shape }).collect();
+        let fingerprints = fields
             .iter()
-            .map(|field| (Name::new(&field.name).fingerprint, field.position))
-            .collect();
+            .map(|field| Name::new(&field.name).fingerprint);
+        let mut by_fingerprint: Vec<_> = fingerprints.zip(0..).collect();
         by_fingerprint.sort_unstable();
         let cells = fields.iter().map(|field| field.shape.cells()).sum();
         Self {
@@ -201,7 +167,7 @@ impl Fit {
                 continue;
             };
             let field = &fields.fields[index];
-            self.value(&field.shape, value, sink.field(field.position))
+            self.value(&field.shape, value, sink.field(index))
                 .map_err(|violation| violation.under(name.text))?;
             next = index + 1;
         }
@@ -226,7 +192,8 @@ impl Fit {
             (Shape::Map(shape), Json::Object(members)) => {
                 self.reserve(shape, members.len())?;
                 for (name, value) in members {
-                    self.value(shape, value, sink.entry(name.text))
+                    sink.key().bytes(name.text.as_bytes());
+                    self.value(shape, value, sink.element())
                         .map_err(|violation| violation.under(name.text))?;
                 }
             }

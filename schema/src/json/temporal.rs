@@ -6,10 +6,10 @@ use chrono::NaiveDate;
 
 use crate::Violation;
 
-const DAY_SECONDS: i64 = 86_400;
+pub const DAY_SECONDS: i64 = 86_400;
 
 /// The years 1 to 9999, in seconds since 1970.
-const SECONDS: RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
+pub const SECONDS: RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
 
 /// Why a string is no date or timestamp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,14 +4,16 @@ use std::mem;
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, BinaryArray, BooleanArray, Date32Array, Float64Array, Int64Array, ListArray,
-    MapArray, StringArray, StructArray, TimestampMicrosecondArray,
+    Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float32Array, Float64Array,
+    Int32Array, Int64Array, ListArray, MapArray, StringArray, StructArray, make_array,
 };
 use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{DataType, FieldRef, Fields};
 
 use super::Sink;
-use crate::columns::{ColumnType, element_field, entries_field, entry_fields, struct_fields};
+use crate::columns::{
+    ColumnType, element_field, entries_field, entry_fields, positions, struct_fields,
+};
 
 pub struct Buffer {
     data_type: DataType,
@@ -23,9 +25,12 @@ enum Values {
     Boolean(Vec<bool>),
     Int32(Vec<i32>),
     Int64(Vec<i64>),
+    Float(Vec<f32>),
     Double(Vec<f64>),
+    Decimal(Vec<i128>),
     Bytes(Offsets, Vec<u8>),
-    Struct(Fields, Vec<Buffer>),
+    /// Ends with the position here of each field of the reader that is writing.
+    Struct(Fields, Vec<Buffer>, Vec<usize>),
     List(FieldRef, Offsets, Box<Buffer>),
     /// The keys, then the values.
     Map(Fields, Offsets, Box<[Buffer; 2]>),
@@ -34,34 +39,84 @@ enum Values {
 /// A zero, and then where each value ends.
 struct Offsets(Vec<i32>);
 
+/// For each field or element of a reader's column, its position in the table's, and so on down.
+pub struct Placement(Vec<(usize, Placement)>);
+
+impl Placement {
+    /// Places `own` in `table`, which has all of its fields.
+    pub fn new(own: &ColumnType, table: &ColumnType) -> Self {
+        Self(match (own, table) {
+            (ColumnType::Struct(own), ColumnType::Struct(table)) => {
+                let positions = positions(table);
+                let placed = own.iter().map(|column| {
+                    let at = positions[column.name.as_str()];
+                    (at, Self::new(&column.kind, &table[at].kind))
+                });
+                placed.collect()
+            }
+            (ColumnType::List(own), ColumnType::List(table))
+            | (ColumnType::Map(_, own), ColumnType::Map(_, table)) => {
+                vec![(0, Self::new(own, table))]
+            }
+            _ => Vec::new(),
+        })
+    }
+}
+
 impl Buffer {
     pub fn new(kind: &ColumnType) -> Self {
         let values = match kind {
             ColumnType::Boolean => Values::Boolean(Vec::new()),
-            ColumnType::Date => Values::Int32(Vec::new()),
-            ColumnType::Int64 | ColumnType::Timestamp => Values::Int64(Vec::new()),
+            ColumnType::Date | ColumnType::Int32 | ColumnType::UInt32 | ColumnType::Enum(_) => {
+                Values::Int32(Vec::new())
+            }
+            ColumnType::Int64
+            | ColumnType::UInt64
+            | ColumnType::Time
+            | ColumnType::Timestamp
+            | ColumnType::TimestampNanos
+            | ColumnType::LocalTimestamp
+            | ColumnType::LocalTimestampNanos => Values::Int64(Vec::new()),
+            ColumnType::Decimal { .. } => Values::Decimal(Vec::new()),
+            ColumnType::Float => Values::Float(Vec::new()),
             ColumnType::Double => Values::Double(Vec::new()),
             ColumnType::String | ColumnType::Binary | ColumnType::Json => {
                 Values::Bytes(Offsets::new(), Vec::new())
             }
             ColumnType::Struct(columns) => {
                 let fields = columns.iter().map(|column| Self::new(&column.kind));
-                Values::Struct(struct_fields(columns).into(), fields.collect())
+                Values::Struct(struct_fields(columns).into(), fields.collect(), Vec::new())
             }
             ColumnType::List(element) => Values::List(
                 element_field(element),
                 Offsets::new(),
                 Box::new(Self::new(element)),
             ),
-            ColumnType::Map(value) => {
-                let entries = [Self::new(&ColumnType::String), Self::new(value)];
-                Values::Map(entry_fields(value), Offsets::new(), Box::new(entries))
+            ColumnType::Map(key, value) => {
+                let entries = [Self::new(key), Self::new(value)];
+                Values::Map(entry_fields(key, value), Offsets::new(), Box::new(entries))
             }
         };
         Self {
             data_type: kind.data_type(),
             validity: NullBufferBuilder::new(0),
             values,
+        }
+    }
+
+    /// Prepares for the reader whose columns are placed so.
+    pub fn arrange(&mut self, Placement(placed): &Placement) {
+        match (&mut self.values, placed.first()) {
+            (Values::Struct(_, fields, positions), _) => {
+                positions.clear();
+                for (at, inner) in placed {
+                    positions.push(*at);
+                    fields[*at].arrange(inner);
+                }
+            }
+            (Values::List(_, _, elements), Some((_, inner))) => elements.arrange(inner),
+            (Values::Map(_, _, entries), Some((_, inner))) => entries[1].arrange(inner),
+            _ => {}
         }
     }
 
@@ -75,10 +130,11 @@ impl Buffer {
         rows / 8
             + match &self.values {
                 Values::Boolean(_) => rows,
-                Values::Int32(_) => 4 * rows,
+                Values::Int32(_) | Values::Float(_) => 4 * rows,
+                Values::Decimal(_) => 16 * rows,
                 Values::Int64(_) | Values::Double(_) => 8 * rows,
                 Values::Bytes(_, bytes) => 4 * rows + bytes.len(),
-                Values::Struct(_, fields) => all(fields),
+                Values::Struct(_, fields, _) => all(fields),
                 Values::List(_, _, elements) => 4 * rows + elements.size_bytes(),
                 Values::Map(_, _, entries) => 4 * rows + all(&**entries),
             }
@@ -92,25 +148,31 @@ impl Buffer {
             Values::Boolean(values) => values.truncate(len),
             Values::Int32(values) => values.truncate(len),
             Values::Int64(values) => values.truncate(len),
+            Values::Float(values) => values.truncate(len),
             Values::Double(values) => values.truncate(len),
+            Values::Decimal(values) => values.truncate(len),
             Values::Bytes(offsets, bytes) => bytes.truncate(offsets.truncate(len)),
-            Values::Struct(_, fields) => all(fields, len),
+            Values::Struct(_, fields, _) => all(fields, len),
             Values::List(_, offsets, elements) => elements.truncate(offsets.truncate(len)),
             Values::Map(_, offsets, entries) => all(&mut **entries, offsets.truncate(len)),
         }
     }
 
     pub fn finish(&mut self) -> ArrayRef {
-        let nulls = self.validity.finish();
+        let (len, nulls) = (self.len(), self.validity.finish());
         let all = |buffers: &mut [Self]| buffers.iter_mut().map(Self::finish).collect();
         match (&mut self.values, &self.data_type) {
             (Values::Boolean(values), _) => Arc::new(BooleanArray::new(take(values).into(), nulls)),
-            (Values::Int32(values), _) => Arc::new(Date32Array::new(take(values).into(), nulls)),
-            (Values::Int64(values), DataType::Timestamp(_, zone)) => Arc::new(
-                TimestampMicrosecondArray::new(take(values).into(), nulls)
-                    .with_timezone_opt(zone.clone()),
-            ),
-            (Values::Int64(values), _) => Arc::new(Int64Array::new(take(values).into(), nulls)),
+            (Values::Int32(values), kind) => {
+                retype(Int32Array::new(take(values).into(), nulls), kind)
+            }
+            (Values::Int64(values), kind) => {
+                retype(Int64Array::new(take(values).into(), nulls), kind)
+            }
+            (Values::Decimal(values), kind) => {
+                retype(Decimal128Array::new(take(values).into(), nulls), kind)
+            }
+            (Values::Float(values), _) => Arc::new(Float32Array::new(take(values).into(), nulls)),
             (Values::Double(values), _) => Arc::new(Float64Array::new(take(values).into(), nulls)),
             (Values::Bytes(offsets, bytes), DataType::Utf8) => Arc::new(StringArray::new(
                 offsets.finish(),
@@ -122,7 +184,10 @@ impl Buffer {
                 take(bytes).into(),
                 nulls,
             )),
-            (Values::Struct(fields, buffers), _) => {
+            (Values::Struct(fields, ..), _) if fields.is_empty() => {
+                Arc::new(StructArray::new_empty_fields(len, nulls))
+            }
+            (Values::Struct(fields, buffers, _), _) => {
                 Arc::new(StructArray::new(fields.clone(), all(buffers), nulls))
             }
             (Values::List(field, offsets, elements), _) => Arc::new(ListArray::new(
@@ -146,6 +211,16 @@ impl Buffer {
     }
 }
 
+macro_rules! push {
+    ($buffer:ident, $variant:ident, $value:expr) => {
+        let Values::$variant(values) = &mut $buffer.values else {
+            mismatch()
+        };
+        values.push($value);
+        $buffer.validity.append_non_null();
+    };
+}
+
 impl Sink for Buffer {
     fn null(&mut self) {
         self.validity.append_null();
@@ -153,9 +228,11 @@ impl Sink for Buffer {
             Values::Boolean(values) => values.push(false),
             Values::Int32(values) => values.push(0),
             Values::Int64(values) => values.push(0),
+            Values::Float(values) => values.push(0.0),
             Values::Double(values) => values.push(0.0),
+            Values::Decimal(values) => values.push(0),
             Values::Bytes(offsets, bytes) => offsets.push(bytes.len()),
-            Values::Struct(_, fields) => fields.iter_mut().for_each(Self::null),
+            Values::Struct(_, fields, _) => fields.iter_mut().for_each(Self::null),
             Values::List(_, offsets, elements) => offsets.push(elements.len()),
             Values::Map(_, offsets, entries) => offsets.push(entries[0].len()),
         }
@@ -163,38 +240,32 @@ impl Sink for Buffer {
 
     #[inline]
     fn boolean(&mut self, value: bool) {
-        let Values::Boolean(values) = &mut self.values else {
-            mismatch()
-        };
-        values.push(value);
-        self.validity.append_non_null();
+        push!(self, Boolean, value);
     }
 
     #[inline]
     fn int64(&mut self, value: i64) {
-        let Values::Int64(values) = &mut self.values else {
-            mismatch()
-        };
-        values.push(value);
-        self.validity.append_non_null();
+        push!(self, Int64, value);
     }
 
     #[inline]
     fn int32(&mut self, value: i32) {
-        let Values::Int32(values) = &mut self.values else {
-            mismatch()
-        };
-        values.push(value);
-        self.validity.append_non_null();
+        push!(self, Int32, value);
+    }
+
+    #[inline]
+    fn float(&mut self, value: f32) {
+        push!(self, Float, value);
+    }
+
+    #[inline]
+    fn decimal(&mut self, value: i128) {
+        push!(self, Decimal, value);
     }
 
     #[inline]
     fn double(&mut self, value: impl FnOnce() -> f64) {
-        let Values::Double(values) = &mut self.values else {
-            mismatch()
-        };
-        values.push(value());
-        self.validity.append_non_null();
+        push!(self, Double, value());
     }
 
     #[inline]
@@ -214,14 +285,14 @@ impl Sink for Buffer {
 
     #[inline]
     fn field(&mut self, position: usize) -> &mut Self {
-        let Values::Struct(_, fields) = &mut self.values else {
+        let Values::Struct(_, fields, positions) = &mut self.values else {
             mismatch()
         };
-        &mut fields[position]
+        &mut fields[positions[position]]
     }
 
     fn end_struct(&mut self) {
-        let Values::Struct(_, fields) = &mut self.values else {
+        let Values::Struct(_, fields, _) = &mut self.values else {
             mismatch()
         };
         let earlier = self.validity.len();
@@ -234,18 +305,18 @@ impl Sink for Buffer {
 
     #[inline]
     fn element(&mut self) -> &mut Self {
-        let Values::List(_, _, elements) = &mut self.values else {
-            mismatch()
-        };
-        elements
+        match &mut self.values {
+            Values::List(_, _, elements) => elements,
+            Values::Map(_, _, entries) => &mut entries[1],
+            _ => mismatch(),
+        }
     }
 
-    fn entry(&mut self, key: &str) -> &mut Self {
+    fn key(&mut self) -> &mut Self {
         let Values::Map(_, _, entries) = &mut self.values else {
             mismatch()
         };
-        entries[0].bytes(key.as_bytes());
-        &mut entries[1]
+        &mut entries[0]
     }
 
     fn end_collection(&mut self) {
@@ -261,6 +332,15 @@ impl Sink for Buffer {
 #[cold]
 fn mismatch() -> ! {
     unreachable!("a schema is matched to the table's columns before it writes to them")
+}
+
+/// The same bits as another type of their width.
+fn retype(array: impl Array, data_type: &DataType) -> ArrayRef {
+    let data = array
+        .into_data()
+        .into_builder()
+        .data_type(data_type.clone());
+    make_array(data.build().expect("the types have one width"))
 }
 
 /// Takes the values, and leaves room for as many again.

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::RowBuilder;
 use crate::columns::ColumnType;
 use crate::testing::{any_name, any_scalar, any_value, check, seeded, table, values};
-use crate::{Inference, TopicSchema};
+use crate::{Inference, Part, TopicSchema};
 
 /// A schema, and a source of values that mostly obey it.
 #[derive(Clone, Debug)]
@@ -106,7 +106,7 @@ fn assert_holds(kind: &ColumnType, value: &Value, cell: &Value, extra: &Value) {
             return (0..elements.len())
                 .for_each(|at| assert_holds(kind, &value[at], &cell[at], &extra[at]));
         }
-        ColumnType::Map(kind) => {
+        ColumnType::Map(_, kind) => {
             let names = value.as_object().unwrap().keys();
             assert!(names.clone().eq(cell.as_object().unwrap().keys()));
             return names
@@ -140,17 +140,17 @@ fn assert_lands(schema: &TopicSchema, samples: &[Value], valid: impl Fn(&Value) 
     }
     let rows = table(schema.columns(), &builder.finish());
     assert_eq!(rows.len(), landed.len());
-    let kind = schema.value().unwrap().shape().column_type();
+    let kind = schema.part(Part::Value).unwrap().latest().column();
     for (sample, row) in landed.into_iter().zip(rows) {
         let extra: Value = row["_extra"]
             .as_str()
             .map_or(Value::Null, |text| text.parse().unwrap());
         match kind {
             ColumnType::Struct(_) if sample.is_null() => {
-                assert_holds(&kind, &json!({}), &row, &extra)
+                assert_holds(kind, &json!({}), &row, &extra)
             }
-            ColumnType::Struct(_) => assert_holds(&kind, sample, &row, &extra),
-            _ => assert_holds(&kind, sample, &row["value"], &extra["value"]),
+            ColumnType::Struct(_) => assert_holds(kind, sample, &row, &extra),
+            _ => assert_holds(kind, sample, &row["value"], &extra["value"]),
         }
     }
 }

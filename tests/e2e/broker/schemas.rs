@@ -185,3 +185,59 @@ fn rebuild_is_the_way_to_a_schema_of_other_types() {
         (vec![1, 3], 1)
     );
 }
+
+fn alter(lake: &Lake, config: &str) {
+    let mut command = lake.command();
+    let output = command
+        .args(["topic", "alter", TOPIC, "--config", config])
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
+fn quarantine_stores_invalid_records_and_lands_them_as_rejects_of_the_schema_they_met() {
+    let mut lake = with_topic(1, &[("schema.on.invalid", "quarantine")]);
+    lake.write("lake/events@rejected", "keeps the lake down");
+    append(&lake, [1, -2, 3]);
+    lake.kill();
+    lake.write(FILE, SCHEMA.replace(r#""minimum": 0"#, r#""maximum": 0"#));
+    fs::remove_file(lake.path("lake/events@rejected")).unwrap();
+    lake.start();
+    flush(&lake);
+    let rejects = table::rows(&lake.path("lake/events@rejected")).remove(0);
+    assert_eq!(binaries(&rejects["value"]), [Some(event(-2).as_bytes())]);
+    assert_eq!(ids(&lake), [1, 3]);
+
+    alter(&lake, "schema.on.invalid=refuse");
+    assert!(!accepts(&lake, &event(4)));
+}
+
+#[test]
+fn topic_with_its_lake_turned_off_is_still_validated_and_catches_up_when_it_is_turned_on() {
+    let lake = with_topic(1, &[]);
+    append(&lake, [1]);
+    alter(&lake, "lake.enabled=false");
+    assert!(accepts(&lake, &event(2)) && !accepts(&lake, &event(-1)));
+    flush(&lake);
+    assert_eq!((ids(&lake), status(&lake).lake.unwrap().lag), (vec![1], 0));
+    alter(&lake, "lake.enabled=auto");
+    flush(&lake);
+    assert_eq!(ids(&lake), [1, 2]);
+}
+
+#[test]
+fn topic_without_a_schema_lands_whole_values_once_its_lake_is_turned_on() {
+    let mut lake = Lake::new().started();
+    lake.cluster().create_topic(TOPIC, 1, &[]);
+    assert!(accepts(&lake, "before"));
+    alter(&lake, "lake.enabled=True");
+    lake.kill();
+    lake.start();
+    assert!(accepts(&lake, "after"));
+    flush(&lake);
+    let files = table::rows(&lake.path("lake/events"));
+    let values = Vec::from_iter(files.iter().flat_map(|rows| binaries(&rows["value"])));
+    assert_eq!(values, [Some(&b"before"[..]), Some(b"after")]);
+    assert_eq!((files[0].num_columns(), status(&lake).schema), (2, None));
+}

@@ -82,3 +82,17 @@ fn listener_beyond_loopback_needs_consent() {
             && String::from_utf8_lossy(&output.stderr).contains("--allow-anonymous")
     );
 }
+
+#[test]
+fn taken_http_port_stops_the_start_unless_it_is_the_default() {
+    // If this fails, something else holds the port, which serves as well.
+    let _default = std::net::TcpListener::bind("127.0.0.1:8081");
+    let lake = Lake::new()
+        .env("HTTP_LISTENER_URL", "tcp://localhost:8081")
+        .started();
+    assert!(lake.log().contains("without its HTTP port") && !lake.banner().contains("http://"));
+
+    let mut second = Lake::new().flag("--http-listener-url", lake.address());
+    assert!(second.try_start().is_err());
+    assert!(second.log().contains("choose another --http-listener-url"));
+}

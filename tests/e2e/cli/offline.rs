@@ -125,7 +125,7 @@ fn check_passes_the_samples_and_lists_each_bad_record() {
         let checked = shell.run(&format!("schema check {topic} etc/data/{topic}.jsonl"));
         assert_says(&checked.ok(), &["100 records checked"]);
     }
-    let clicks = "{\"user_id\":\"u\",\"event_type\":\"e\"}\n{\"user_id\":7,\"event_type\":\"e\"}\n{\"user_id\":\"u\"}";
+    let clicks = "{\"user_id\":\"u\",\"event_type\":\"e\"}\n{\"user_id\":7,\"event_type\":\"e\"}\n{\"event_type\":null}";
     let checked = shell.feed("schema check clickstream", clicks);
     assert_says(
         &checked.stdout,

@@ -18,6 +18,11 @@ const DEPARTURES: &[(ApiKey, &str, &str)] = &[
     (DescribeLogDirs, "", ".total_bytes"),
     (DescribeLogDirs, "", ".usable_bytes"),
     (Fetch, "new session", ".session_id"),
+    // lake has topic configs of its own.
+    (CreateTopics, "", r#"["lake.enabled"]"#),
+    (CreateTopics, "", r#"["schema."#),
+    (DescribeConfigs, "", r#"["lake.enabled"]"#),
+    (DescribeConfigs, "", r#"["schema."#),
     // Kafka's controller sets this one for the whole cluster as it starts.
     (DescribeConfigs, "all keys", r#"["min.insync.replicas"].config_source"#),
     // A waiting member is asked back sooner.

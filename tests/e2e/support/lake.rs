@@ -33,7 +33,7 @@ impl Lake {
         Self {
             folder: TempDir::new().unwrap(),
             flags: Vec::new(),
-            variables: Vec::new(),
+            variables: vec![("HTTP_LISTENER_URL".into(), "tcp://127.0.0.1:0".into())],
             address: "127.0.0.1:0".into(),
             process: None,
         }

@@ -83,7 +83,7 @@ pub(super) async fn alter_all(
             false => alteration.entry(&call.node.journal.state(), unnamed),
         };
         outcomes.push(match entry {
-            Ok(entry) if !validate_only => call.node.journal.commit(entry).await.map(drop),
+            Ok(entry) if !validate_only => call.node.alter(entry).await,
             checked => checked.map(drop),
         });
     }

@@ -55,7 +55,7 @@ fn timeout(milliseconds: i32) -> Duration {
 
 /// The lake shows as a group while it has a topic to read.
 fn lake_group_exists(state: &State) -> bool {
-    state.topics().any(|topic| topic.schema().is_some())
+    state.topics().any(|topic| topic.lands())
 }
 
 /// The indexes of each topic's partitions.

@@ -16,9 +16,9 @@ use super::find_topic;
 use crate::api::transactions::write_code;
 use crate::api::{Call, RequestError, text};
 use crate::clock::now_ms;
-use crate::ingest::{self, Rules};
+use crate::ingest::{self, Admitted, Rules};
 use crate::journal::{Change, Outcomes, Ticket};
-use crate::state::{Append, Entry, Outcome, PartitionId, Refusal, SchemaVersion};
+use crate::state::{Append, Entry, Outcome, PartitionId, Refusal, SchemaVersion, Topic};
 
 /// A request whose batches are on their way into the journal.
 pub(crate) struct PendingProduce {
@@ -124,13 +124,11 @@ impl Target {
         if !(-1..=1).contains(&acks) {
             return Err(Refusal::InvalidAcks);
         }
-        let schema = call.node.schemas.in_force(topic);
         Ok(Self {
             partition: topic.partition_id(index),
             log_start_offset,
             timestamp_type: topic.settings.timestamp_type,
-            rules: schema
-                .map(|(version, schema)| (version, Rules::new(&topic.settings, schema, now))),
+            rules: rules_of(call, topic, now),
         })
     }
 
@@ -151,9 +149,8 @@ impl Target {
         } = self;
         answer.log_start_offset = log_start_offset;
         let version = call.transaction_version(12);
-        let admit = async {
-            let (schema, rules) = rules?;
-            let batch = call.node.ingest.admit(bytes.clone(), rules).await?;
+        let admitted = async {
+            let (schema, batch) = admit(call, partition, &bytes, rules?, at).await?;
             if batch.compression == Compression::Zstd && call.version < 7 {
                 return Err(Refusal::ZstdTooEarly);
             }
@@ -187,7 +184,7 @@ impl Target {
                 payload: batch.bytes,
             })
         };
-        let refusal = match admit.await {
+        let refusal = match admitted.await {
             Ok(change) => return Some(change),
             Err(refusal) => refusal,
         };
@@ -211,6 +208,41 @@ impl Target {
             }
             .into()
         })
+    }
+}
+
+fn rules_of(call: &Call<'_>, topic: &Topic, now: i64) -> Result<(SchemaVersion, Rules), Refusal> {
+    let (version, schema) = call.node.schemas.in_force(topic)?;
+    Ok((version, Rules::new(&topic.settings, schema, now)))
+}
+
+/// Checks a batch, and gives it with the mark of its schema. A registered Protobuf schema is a
+/// whole file, so only a record tells which of its messages the table needs columns for.
+async fn admit(
+    call: &Call<'_>,
+    partition: PartitionId,
+    bytes: &Bytes,
+    (mut version, mut rules): (SchemaVersion, Rules),
+    now: i64,
+) -> Result<(SchemaVersion, Admitted), Refusal> {
+    loop {
+        let (part, message) = match call.node.ingest.admit(bytes.clone(), rules).await {
+            Ok(batch) if batch.quarantined => return Ok((version.quarantined(), batch)),
+            Err(Refusal::NewMessage(part, message)) => (part, message),
+            checked => return checked.map(|batch| (version, batch)),
+        };
+        let (before, topic) = (version, partition.topic);
+        let adopt = async {
+            call.node
+                .schemas
+                .turn()
+                .await
+                .adopt_message(topic, part, &message)
+                .await
+        };
+        Box::pin(adopt).await;
+        (version, rules) = rules_of(call, call.node.journal.state().topic(topic)?, now)?;
+        rules.asks_for_messages = version != before;
     }
 }
 

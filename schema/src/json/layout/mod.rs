@@ -12,12 +12,7 @@ use referencing::{Resolved, Resolver};
 use serde_json::Value;
 
 use super::shape::{Fields, Shape};
-
-/// How many columns a key or a value may have, nested ones included.
-const MAX_COLUMNS: usize = 10_000;
-
-/// Past this depth a value is JSON text. A list or a map counts twice, as it does in Parquet.
-const MAX_COLUMN_DEPTH: usize = 32;
+use crate::columns::{self, MAX_COLUMN_DEPTH};
 
 /// Bounds the work on references that multiply, and the stack under ones that chain.
 const MAX_STEPS: usize = 1_000_000;
@@ -81,18 +76,13 @@ const EVERY_TYPE: Types = (1 << 7) - 1;
 
 #[derive(Default)]
 struct Layout {
-    columns: usize,
+    columns: columns::Layout,
     steps: usize,
 }
 
 impl Layout {
     fn shape(&mut self, rule: &Rule<'_>, depth: usize) -> Result<Shape, String> {
-        self.columns += 1;
-        if self.columns > MAX_COLUMNS {
-            return Err(format!(
-                "the schema gives more than {MAX_COLUMNS} columns, nested ones included"
-            ));
-        }
+        self.columns.count_column()?;
         let allowed = self.allowed(rule, 0)?;
         Ok(match (allowed.types & !NULL, allowed.format) {
             (BOOLEAN, _) => Shape::Boolean,

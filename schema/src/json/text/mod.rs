@@ -285,7 +285,7 @@ pub fn write_name(name: &str, out: &mut Vec<u8>) {
     out.push(b':');
 }
 
-fn write_string(text: &str, out: &mut Vec<u8>) {
+pub fn write_string(text: &str, out: &mut Vec<u8>) {
     serde_json::to_writer(out, text).expect("a vector takes any string");
 }
 
