@@ -19,8 +19,6 @@ const DEPARTURES: &[(ApiKey, &str, &str)] = &[
     (DescribeLogDirs, "", ".usable_bytes"),
     (Fetch, "new session", ".session_id"),
     // lake has topic configs of its own.
-    (CreateTopics, "", r#"["lake.enabled"]"#),
-    (CreateTopics, "", r#"["schema."#),
     (DescribeConfigs, "", r#"["lake.enabled"]"#),
     (DescribeConfigs, "", r#"["schema."#),
     // Kafka's controller sets this one for the whole cluster as it starts.
