@@ -250,9 +250,12 @@ impl Client for Librdkafka<'_> {
     }
 
     fn start(&mut self) -> Option<()> {
-        let config = self
-            .cluster
-            .config(&[("transactional.id", &self.name), ("linger.ms", "0")]);
+        let config = self.cluster.config(&[
+            ("transactional.id", &self.name),
+            ("linger.ms", "0"),
+            // If librdkafka bootstraps again after a kill, sending offsets can wait for ever.
+            ("metadata.recovery.strategy", "none"),
+        ]);
         self.producer
             .insert(config.create().unwrap())
             .init_transactions(PATIENCE)
