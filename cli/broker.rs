@@ -6,6 +6,7 @@ use std::io::{self, IsTerminal, Write as _};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use lake_broker::{Broker, Config};
 use tracing::level_filters::LevelFilter;
@@ -58,6 +59,14 @@ pub struct Args {
     #[arg(long, env, hide = true)]
     kafka_num_partitions: Option<i32>,
 
+    /// Whether a topic is created on first use, or only on request
+    #[arg(long, env, value_name = "BOOL", default_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    auto_create_topics: bool,
+
+    /// How long an empty classic group waits for another member before it assigns partitions
+    #[arg(long, env, value_name = "DURATION", default_value = "0s")]
+    initial_rebalance_delay: humantime::Duration,
+
     /// Permit a listener beyond loopback, which anyone who reaches it can read and write
     #[arg(long, env, value_parser = BoolishValueParser::new())]
     allow_anonymous: bool,
@@ -102,6 +111,8 @@ impl Args {
             .schema_registry(self.schema_registry)
             .data_lake(self.data_lake)
             .lake_flush_interval(Duration::from(self.lake_flush_interval))
+            .auto_create_topics(self.auto_create_topics)
+            .initial_rebalance_delay(self.initial_rebalance_delay.into())
             .allow_anonymous(self.allow_anonymous);
         if let Some(url) = self.advertised_listener_url {
             config = config.advertised_listener_url(url);

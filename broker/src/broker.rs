@@ -70,6 +70,8 @@ impl Broker {
             refusals: RefusalLog::default(),
             advertised: listener.advertised(),
             default_partitions: config.default_partitions,
+            auto_create_topics: config.auto_create_topics,
+            initial_rebalance_delay: config.initial_rebalance_delay,
             storage_location: engine.to_string(),
         });
 

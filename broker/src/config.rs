@@ -17,6 +17,8 @@ pub struct Config {
     pub(crate) data_lake: OsString,
     pub(crate) lake_flush_interval: Duration,
     pub(crate) default_partitions: i32,
+    pub(crate) auto_create_topics: bool,
+    pub(crate) initial_rebalance_delay: Duration,
     pub(crate) allow_anonymous: bool,
     pub(crate) s3_options: Vec<(String, String)>,
 }
@@ -85,6 +87,18 @@ impl Config {
         self
     }
 
+    /// Whether a topic is created on first use, as it is by default, or only on request.
+    pub fn auto_create_topics(mut self, create: bool) -> Self {
+        self.auto_create_topics = create;
+        self
+    }
+
+    /// How long an empty classic group waits for another member before it assigns. None by default.
+    pub fn initial_rebalance_delay(mut self, delay: Duration) -> Self {
+        self.initial_rebalance_delay = delay;
+        self
+    }
+
     /// Permits a listener beyond loopback, which anyone who can reach it may read and write.
     pub fn allow_anonymous(mut self, allow: bool) -> Self {
         self.allow_anonymous = allow;
@@ -109,6 +123,8 @@ impl Default for Config {
             data_lake: Self::DEFAULT_DATA_LAKE.into(),
             lake_flush_interval: Self::DEFAULT_LAKE_FLUSH_INTERVAL,
             default_partitions: 1,
+            auto_create_topics: true,
+            initial_rebalance_delay: Duration::ZERO,
             allow_anonymous: false,
             s3_options: Vec::new(),
         }

@@ -1,6 +1,7 @@
 //! The parts of a running broker that every request can reach.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tracing::info;
 
@@ -28,6 +29,8 @@ pub(crate) struct Node {
     /// Unset for a listener on every interface: each client is then told the address it came by.
     pub(crate) advertised: Option<Endpoint>,
     pub(crate) default_partitions: i32,
+    pub(crate) auto_create_topics: bool,
+    pub(crate) initial_rebalance_delay: Duration,
     pub(crate) storage_location: String,
 }
 

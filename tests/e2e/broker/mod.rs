@@ -6,6 +6,7 @@ mod embedded;
 mod history;
 mod landing;
 mod schemas;
+mod settings;
 mod startup;
 mod table;
 mod transactions;

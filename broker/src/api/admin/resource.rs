@@ -197,13 +197,17 @@ fn broker_settings(call: &Call<'_>) -> Vec<Setting> {
         ),
         (
             "auto.create.topics.enable",
-            "true".into(),
+            call.node.auto_create_topics.to_string(),
             ConfigKind::Boolean,
         ),
         ("broker.id", NODE_ID.to_string(), int),
         ("default.replication.factor", "1".into(), int),
         ("delete.topic.enable", "true".into(), ConfigKind::Boolean),
-        ("group.initial.rebalance.delay.ms", "0".into(), int),
+        (
+            "group.initial.rebalance.delay.ms",
+            call.node.initial_rebalance_delay.as_millis().to_string(),
+            int,
+        ),
         (
             "log.retention.ms",
             TOPIC_CONFIGS.value(&Configs::new(), "retention.ms").into(),

@@ -26,6 +26,7 @@ pub(in crate::api) async fn handle(call: &Call<'_>, request: MetadataRequest) ->
         });
     if let Some(wanted) = &wanted
         && request.allow_auto_topic_creation
+        && call.node.auto_create_topics
     {
         create_missing(call, wanted).await;
     }

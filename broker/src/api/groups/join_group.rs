@@ -50,6 +50,7 @@ pub(in crate::api) async fn handle(
         member,
         takes_id_first: call.version >= 4,
         can_skip_assignment: call.version >= 9,
+        initial_delay: call.node.initial_rebalance_delay,
     };
     match call.node.groups.join(&request.group_id, join).await {
         Ok(joined) => respond(joined),

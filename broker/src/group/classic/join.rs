@@ -28,6 +28,8 @@ pub(crate) struct Join {
     pub(crate) takes_id_first: bool,
     /// From version 9, a static leader that returns can be told not to assign again (KIP-814).
     pub(crate) can_skip_assignment: bool,
+    /// How long a group that was empty waits for another member (KIP-134).
+    pub(crate) initial_delay: Duration,
 }
 
 /// The answer to JoinGroup.
@@ -110,6 +112,7 @@ impl ClassicGroup {
     pub(super) fn complete_join_if_ready(&mut self, now: Instant) {
         if self.phase == Phase::Joining
             && self.promised.is_empty()
+            && self.gathering_until.is_none_or(|until| now >= until)
             && self.members.values().all(|member| member.joining.is_some())
         {
             self.complete_join(now);
@@ -118,6 +121,7 @@ impl ClassicGroup {
 
     /// Begins the next generation. A static member that has not joined stays until its session ends.
     pub(super) fn complete_join(&mut self, now: Instant) {
+        self.gathering_until = None;
         self.members.retain(|_, member| {
             member.joining.is_some() || member.stored.client.instance_id.is_some()
         });
@@ -158,6 +162,10 @@ impl ClassicGroup {
 
     /// Adds or updates a member, which then waits for the next generation.
     fn enter(&mut self, id: String, mut join: Join, reply: Waiter<Joined>, now: Instant) {
+        if (self.is_empty() || self.gathering_until.is_some()) && !self.has_member(&id) {
+            self.gathering_until =
+                Some(now + join.initial_delay.min(join.member.rebalance_timeout));
+        }
         if self.members.is_empty() {
             self.protocol_type = Some(join.protocol_type);
         }

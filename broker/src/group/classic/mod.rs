@@ -1,7 +1,7 @@
 //! A group on the classic protocol: members join, one of them assigns the work, and all sync.
 //!
-//! Eager and cooperative rebalancing look the same from here. Unlike Kafka by default, an empty
-//! group does not wait for more members before its first generation.
+//! Eager and cooperative rebalancing look the same from here. An empty group can wait for more
+//! members before its first generation, though by default, unlike Kafka's, it does not.
 
 mod join;
 #[cfg(test)]
@@ -35,6 +35,8 @@ pub(crate) struct ClassicGroup {
     promised: BTreeMap<String, Instant>,
     /// When the members that have not joined, or have not synced, are dropped.
     deadline: Option<Instant>,
+    /// Until when the first members of an empty group wait for more. Each newcomer renews it.
+    gathering_until: Option<Instant>,
     /// Whether the generation has settled or changed since it was last stored.
     unsaved: bool,
 }

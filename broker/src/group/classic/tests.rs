@@ -11,15 +11,21 @@ type Pending<T> = oneshot::Receiver<GroupResult<T>>;
 struct TestGroup {
     group: ClassicGroup,
     now: Instant,
+    initial_delay: Duration,
 }
 
 impl TestGroup {
-    /// The first member leads. One whose id is `instance/run` is static.
-    fn stable(ids: &[&str]) -> Self {
-        let mut test = Self {
+    fn empty(initial_delay: Duration) -> Self {
+        Self {
             group: ClassicGroup::default(),
             now: Instant::now(),
-        };
+            initial_delay,
+        }
+    }
+
+    /// The first member leads. One whose id is `instance/run` is static.
+    fn stable(ids: &[&str]) -> Self {
+        let mut test = Self::empty(Duration::ZERO);
         ids.iter()
             .chain(&ids[..1])
             .for_each(|id| drop(test.join(id)));
@@ -56,6 +62,7 @@ impl TestGroup {
             member,
             takes_id_first: false,
             can_skip_assignment: true,
+            initial_delay: self.initial_delay,
         };
         self.group.join(join, reply, self.now);
         pending
@@ -112,10 +119,7 @@ fn answer<T>(mut pending: Pending<T>) -> T {
 
 #[test]
 fn lone_member_gets_its_generation_at_once() {
-    let mut test = TestGroup {
-        group: ClassicGroup::default(),
-        now: Instant::now(),
-    };
+    let mut test = TestGroup::empty(Duration::ZERO);
     let joined = answer(test.join("ana"));
     assert_eq!((joined.generation, joined.leader.as_str()), (1, "ana"));
 }
@@ -215,4 +219,34 @@ fn only_a_member_of_the_generation_commits_to_a_live_group() {
         }),
         Err(ResponseError::UnknownMemberId)
     );
+}
+
+#[test]
+fn each_newcomer_renews_the_initial_delay_and_all_share_the_first_generation() {
+    let second = Duration::from_secs(1);
+    let mut test = TestGroup::empty(3 * second);
+    let ana = test.join("ana");
+    test.advance_with_heartbeats(2 * second, &[]);
+    let bo = test.join("bo");
+    test.advance_with_heartbeats(2 * second, &[]);
+    assert_eq!(test.group.phase, Phase::Joining);
+
+    test.advance_with_heartbeats(second, &[]);
+    let (ana, bo) = (answer(ana), answer(bo));
+    assert_eq!(
+        (ana.generation, bo.generation, ana.members.len()),
+        (1, 1, 2)
+    );
+
+    // A group that has members does not wait.
+    drop((test.join("cy"), test.join("bo")));
+    assert_eq!(answer(test.join("ana")).generation, 2);
+}
+
+#[test]
+fn initial_delay_ends_with_the_rebalance_timeout() {
+    let mut test = TestGroup::empty(Duration::MAX);
+    let ana = test.join("ana");
+    test.advance_with_heartbeats(REBALANCE_TIMEOUT, &[]);
+    assert_eq!(answer(ana).generation, 1);
 }
