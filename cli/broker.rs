@@ -31,9 +31,13 @@ pub struct Args {
     #[arg(long, env, value_name = "URL", default_value = Config::DEFAULT_HTTP_LISTENER_URL)]
     http_listener_url: String,
 
-    /// Where the log is kept: a folder, or memory://
+    /// Where the log is kept: a folder, memory://, s3://bucket/prefix or postgres://…
     #[arg(long, env, hide_env_values = true, value_name = "LOCATION", default_value = Config::DEFAULT_STORAGE_ENGINE)]
     storage_engine: OsString,
+
+    /// Where a postgres:// engine keeps record bytes: s3://bucket/prefix [default: in the database]
+    #[arg(long, env, value_name = "LOCATION")]
+    segment_store: Option<OsString>,
 
     /// Where the schema files are: a folder, or s3://bucket/prefix
     #[arg(long, env, value_name = "LOCATION", default_value = Config::DEFAULT_SCHEMA_REGISTRY)]
@@ -114,6 +118,9 @@ impl Args {
             .auto_create_topics(self.auto_create_topics)
             .initial_rebalance_delay(self.initial_rebalance_delay.into())
             .allow_anonymous(self.allow_anonymous);
+        if let Some(location) = self.segment_store {
+            config = config.segment_store(location);
+        }
         if let Some(url) = self.advertised_listener_url {
             config = config.advertised_listener_url(url);
         }

@@ -35,6 +35,11 @@ impl Args {
                 "warning: retention has dropped {dropped} of {topic}, which the new table lacks"
             ));
         }
+        if rebuilding.compacted {
+            note(format_args!(
+                "warning: {topic} is compacted, so the new table lacks its keys' older records"
+            ));
+        }
         let spinner = progress::spinner("writing the table");
         let flushed = client.flush_lake(Some(topic), self.timeout).await;
         drop(spinner);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 use lake_schema::SchemaSource;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -12,12 +13,12 @@ use crate::group::Coordinator;
 use crate::ingest::{Ingest, RefusalLog};
 use crate::journal::{Journal, SegmentLimits};
 use crate::lake::{Lake, LakeStore};
-use crate::location::Location;
+use crate::membership::Membership;
 use crate::node::Node;
 use crate::schemas::{SchemaLocation, Schemas};
 use crate::server::{Endpoint, Listener};
 use crate::state::MAX_PARTITIONS;
-use crate::storage::{FileStorage, MemoryStorage, Storage};
+use crate::storage::Engine;
 use crate::{Config, Error, cleaner, http};
 
 /// A running broker.
@@ -39,8 +40,7 @@ impl Broker {
             let reason = format!("it must be from 1 to {MAX_PARTITIONS}");
             return Err(Error::setting("--default-partitions", reason));
         }
-        let engine = Location::parse(&config.storage_engine)
-            .map_err(|reason| Error::setting("--storage-engine", reason))?;
+        let engine = Engine::of(&config)?;
         let listener = Listener::bind(&config).await?;
         let http_listener = http::bind(&config).await?;
         let schema_location =
@@ -48,19 +48,44 @@ impl Broker {
         let schema_files = schema_location.load().await?;
         let lake_store = LakeStore::open(&config.data_lake, &config.s3_options)
             .map_err(|reason| Error::setting("--data-lake", reason))?;
+        let storage_location = engine.describe();
+        let cluster_address = match (&engine, listener.advertised()) {
+            (Engine::Shared(_), None) => {
+                let reason = "other brokers need it to tell clients where this one is, as it listens on every interface";
+                return Err(Error::setting("--advertised-listener-url", reason));
+            }
+            (Engine::Shared(_), address) => address,
+            _ => None,
+        };
         let (journal, writer) =
-            Journal::open(open_storage(&engine).await?, SegmentLimits::default()).await?;
+            Journal::open(engine.open().await?, SegmentLimits::default()).await?;
+        let mut journal_task = JoinSet::new();
+        journal_task.spawn(writer.run());
 
         let schemas = Arc::new(Schemas::new(journal.clone(), schema_location, schema_files));
-        let changes = schemas.changes_at_start().await?;
         let (lake, lake_writer) = Lake::new(
             journal.clone(),
             schemas.clone(),
             lake_store,
             config.lake_flush_interval,
         );
-        // First in the queue, so they apply before any client's request does.
-        let schemas_applied = journal.submit(changes);
+        let membership = match cluster_address {
+            Some(address) => {
+                Some(Membership::join(journal.clone(), address, lake.absolute_location()).await?)
+            }
+            None => None,
+        };
+        let mut upkeep = JoinSet::new();
+        if let Some(membership) = membership.clone() {
+            upkeep.spawn(membership.keep());
+        }
+        if let Err(failure) = schemas.start().await {
+            upkeep.shutdown().await;
+            OptionFuture::from(membership.map(Membership::leave)).await;
+            journal.close();
+            journal_task.join_next().await;
+            return Err(failure);
+        }
         let node = Arc::new(Node {
             groups: Coordinator::restore(journal.clone()),
             journal,
@@ -72,14 +97,8 @@ impl Broker {
             default_partitions: config.default_partitions,
             auto_create_topics: config.auto_create_topics,
             initial_rebalance_delay: config.initial_rebalance_delay,
-            storage_location: engine.to_string(),
+            storage_location,
         });
-
-        let mut journal_task = JoinSet::new();
-        journal_task.spawn(writer.run());
-        schemas_applied
-            .await
-            .map_err(|refusal| Error::Stopped(refusal.to_string()))?;
 
         let stop = CancellationToken::new();
         let (end, ended) = watch::channel(None);
@@ -89,7 +108,8 @@ impl Broker {
             node.clone(),
             (listener, http_listener),
             lake_writer,
-            journal_task,
+            (journal_task, upkeep),
+            membership,
             stop.clone(),
         );
         tokio::spawn(running.map(move |result| end.send_replace(Some(result))));
@@ -170,23 +190,13 @@ async fn wait_for_end(mut ended: watch::Receiver<Option<Result<(), Error>>>) -> 
     result.unwrap_or_else(|| Err(Error::Stopped("its runtime has ended".into())))
 }
 
-async fn open_storage(engine: &Location) -> Result<Arc<dyn Storage>, Error> {
-    match engine {
-        Location::Folder(path) => Ok(Arc::new(FileStorage::open(path).await?)),
-        Location::Memory => Ok(Arc::new(MemoryStorage::default())),
-        Location::S3 { .. } => Err(Error::setting(
-            "--storage-engine",
-            "s3:// is not supported: use file:// or memory://",
-        )),
-    }
-}
-
 /// Owns every task of the broker until `stop`, or until one of them ends by itself.
 async fn supervise(
     node: Arc<Node>,
     (listener, http_listener): (Listener, Option<Listener>),
     lake_writer: impl Future<Output = ()> + Send + 'static,
-    mut journal_task: JoinSet<crate::storage::Result<()>>,
+    (mut journal_task, mut upkeep): (JoinSet<crate::storage::Result<()>>, JoinSet<()>),
+    membership: Option<Membership>,
     stop: CancellationToken,
 ) -> Result<(), Error> {
     let mut server = JoinSet::new();
@@ -196,7 +206,6 @@ async fn supervise(
     }
     let mut lake = JoinSet::new();
     lake.spawn(lake_writer);
-    let mut upkeep = JoinSet::new();
     upkeep.spawn(cleaner::run(node.journal.clone()));
     upkeep.spawn(cleaner::expiry::run(node.journal.clone()));
     upkeep.spawn(node.schemas.clone().follow());
@@ -216,6 +225,7 @@ async fn supervise(
     stop.cancel();
     while server.join_next().await.is_some() {}
     upkeep.shutdown().await;
+    OptionFuture::from(membership.map(Membership::leave)).await;
     let flushed = match failure {
         None => node.lake.flush_last().await.map_err(Error::Lake),
         Some(failure) => Err(Error::Stopped(failure)),

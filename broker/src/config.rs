@@ -13,6 +13,7 @@ pub struct Config {
     pub(crate) advertised_listener_url: Option<String>,
     pub(crate) http_listener_url: Option<String>,
     pub(crate) storage_engine: OsString,
+    pub(crate) segment_store: Option<OsString>,
     pub(crate) schema_registry: Option<OsString>,
     pub(crate) data_lake: OsString,
     pub(crate) lake_flush_interval: Duration,
@@ -57,9 +58,16 @@ impl Config {
         self
     }
 
-    /// Where the log is kept: a local folder, or `memory://`.
+    /// Where the log is kept: a local folder, `memory://`, `s3://bucket/prefix` or a `postgres://`
+    /// URL. Brokers that are given the same of the last two are one cluster.
     pub fn storage_engine(mut self, location: impl AsRef<OsStr>) -> Self {
         self.storage_engine = location.as_ref().into();
+        self
+    }
+
+    /// Keeps the record bytes of a `postgres://` storage engine at this `s3://` location.
+    pub fn segment_store(mut self, location: impl AsRef<OsStr>) -> Self {
+        self.segment_store = Some(location.as_ref().into());
         self
     }
 
@@ -119,6 +127,7 @@ impl Default for Config {
             advertised_listener_url: None,
             http_listener_url: None,
             storage_engine: Self::DEFAULT_STORAGE_ENGINE.into(),
+            segment_store: None,
             schema_registry: None,
             data_lake: Self::DEFAULT_DATA_LAKE.into(),
             lake_flush_interval: Self::DEFAULT_LAKE_FLUSH_INTERVAL,

@@ -40,6 +40,15 @@ pub enum Error {
     Stopped(String),
 }
 
+impl From<crate::state::Refusal> for Error {
+    fn from(refusal: crate::state::Refusal) -> Self {
+        match refusal {
+            crate::state::Refusal::Storage(failure) => Self::Storage(failure),
+            other => Self::Stopped(other.to_string()),
+        }
+    }
+}
+
 impl Error {
     pub(crate) fn setting(setting: &'static str, reason: impl ToString) -> Self {
         Self::Setting {

@@ -40,6 +40,7 @@ mod ingest;
 mod journal;
 mod lake;
 mod location;
+mod membership;
 mod node;
 mod registry;
 mod schemas;

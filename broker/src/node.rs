@@ -13,9 +13,6 @@ use crate::schemas::Schemas;
 use crate::server::Endpoint;
 use crate::state::{Configs, Entry, Refusal, TopicId};
 
-/// The id that the one broker goes by.
-pub(crate) const NODE_ID: i32 = 1;
-
 /// The log never diverges, so no partition ever needs a second epoch.
 pub(crate) const LEADER_EPOCH: i32 = 0;
 

@@ -1,6 +1,6 @@
 //! `lake cat produce`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use lake_client::Producer;
@@ -37,6 +37,9 @@ pub struct Args {
 impl Args {
     pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let topic = &self.topic;
+        if self.file.is_none() && topic.contains('.') && Path::new(topic).is_file() {
+            bail!("{topic} is a file, and the topic comes first: lake cat produce TOPIC {topic}");
+        }
         let client = broker.connect().await?;
         let mut source = self.input.open(self.file.as_deref())?;
         let codec = if self.raw {

@@ -17,6 +17,8 @@ pub struct Rebuilding {
     pub set_aside: Option<String>,
     /// How many offsets retention had dropped, which the new table lacks.
     pub dropped_offsets: i64,
+    /// Whether compaction had dropped records, which it lacks too.
+    pub compacted: bool,
 }
 
 impl Client {
@@ -84,9 +86,11 @@ impl Client {
             ControlResponse::Rebuilding {
                 set_aside,
                 dropped_offsets,
+                compacted,
             } => Ok(Rebuilding {
                 set_aside,
                 dropped_offsets,
+                compacted,
             }),
             other => Err(unexpected(&other)),
         }

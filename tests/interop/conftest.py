@@ -1,4 +1,4 @@
-"""Fixtures: a lake for each test, and one real Kafka and one MinIO for the whole run."""
+"""Fixtures: a lake for each test, and one real Kafka, MinIO and PostgreSQL for the whole run."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -8,8 +8,10 @@ import pytest
 
 from services import kafka as kafka_service
 from services import minio as minio_service
+from services import postgres as postgres_service
 from services.lake import Lake
 from services.minio import Minio
+from services.postgres import Postgres
 
 pytest.register_assert_rewrite("support")
 
@@ -64,6 +66,13 @@ def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:
     else:
         with minio_service.minio(tmp_path_factory.mktemp("minio")) as started:
             yield started
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Postgres]:
+    """Real PostgreSQL."""
+    with postgres_service.postgres(tmp_path_factory.mktemp("postgres")) as started:
+        yield started
 
 
 @pytest.fixture

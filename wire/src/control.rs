@@ -65,6 +65,8 @@ pub enum ControlResponse {
         set_aside: Option<String>,
         /// How many offsets retention had dropped, which the new table lacks.
         dropped_offsets: i64,
+        /// Whether compaction had dropped records, which it lacks too.
+        compacted: bool,
     },
     /// The operation failed, for a reason that is written for the user.
     Failed(String),

@@ -60,10 +60,12 @@ async fn carry_out(node: &Node, request: ControlRequest) -> Result<ControlRespon
             let Rebuilding {
                 set_aside,
                 dropped_offsets,
+                compacted,
             } = node.lake.rebuild(&topic).await?;
             Ok(ControlResponse::Rebuilding {
                 set_aside,
                 dropped_offsets,
+                compacted,
             })
         }
     }

@@ -45,7 +45,7 @@ impl Refusal {
             Self::ConcurrentTransaction => ResponseError::ConcurrentTransactions,
             Self::InvalidTransactionTimeout => ResponseError::InvalidTransactionTimeout,
             Self::Storage(_) => ResponseError::KafkaStorageError,
-            Self::Stopped => ResponseError::NotLeaderOrFollower,
+            Self::Stopped | Self::Overtaken => ResponseError::NotLeaderOrFollower,
             Self::ExtentsChanged => ResponseError::UnknownServerError,
         };
         error.code()

@@ -27,6 +27,7 @@ pub(crate) use records::produce::{PendingProduce, produce};
 
 use crate::node::Node;
 use crate::server::Endpoint;
+use crate::state::{Refusal, Seat};
 
 /// Kafka's `socket.request.max.bytes`.
 const MAX_PRODUCE_BYTES: usize = 100 << 20;
@@ -41,6 +42,8 @@ pub(crate) struct Client {
     pub(crate) peer: SocketAddr,
     /// Where this client is told that the broker is.
     pub(crate) broker: Endpoint,
+    /// The broker's seat when the client connected.
+    pub(crate) seat: Option<Seat>,
 }
 
 /// One request's context.
@@ -77,6 +80,10 @@ pub(crate) enum RequestError {
     },
     #[error("a write with acks=0 was refused, and there is no other way to say so")]
     Unacknowledged,
+    #[error("it was made before this broker was dropped from the cluster")]
+    Dropped,
+    #[error("the answer might be out of date: {0}")]
+    Behind(Refusal),
 }
 
 /// Lists the APIs that are served, each at every version that `kafka-protocol` has.
@@ -96,7 +103,10 @@ macro_rules! apis {
                 }
                 $(<$request>::KEY => {
                     let (call, request) = decode::<$request>(client, version, frame)?;
-                    Ok(Incoming::Other(Box::pin(async move { call.reply(&$handler(&call, request).await) })))
+                    Ok(Incoming::Other(Box::pin(async move {
+                        client.prepare(key).await?;
+                        call.reply(&$handler(&call, request).await)
+                    })))
                 })*
                 _ => Err("which is not served".into()),
             }
@@ -164,6 +174,7 @@ pub(crate) fn max_frame_bytes(buffer: &[u8]) -> usize {
 
 /// Decodes a request.
 pub(crate) fn accept(client: &Client, frame: Bytes) -> Result<Incoming<'_>, RequestError> {
+    client.check_seat()?;
     // Every version of the header starts as version 1 does.
     let header =
         RequestHeader::decode(&mut frame.clone(), 1).map_err(|_| RequestError::NoHeader)?;
@@ -211,6 +222,36 @@ fn decode<R: Request>(
 
 fn has_version<R: Message>(version: i16) -> bool {
     (R::VERSIONS.min..=R::VERSIONS.max).contains(&version)
+}
+
+impl Client {
+    /// Takes in what other brokers have committed, for a request whose answer rests on it.
+    async fn prepare(&self, key: i16) -> Result<(), RequestError> {
+        use ApiKey::{
+            AddOffsetsToTxn, ApiVersions, ConsumerGroupHeartbeat, EndTxn, Fetch, FindCoordinator,
+            Heartbeat, Metadata,
+        };
+        let journal = &self.node.journal;
+        match ApiKey::try_from(key) {
+            // The journal decides these, or being behind only makes the client ask again.
+            Ok(
+                AddOffsetsToTxn | ApiVersions | ConsumerGroupHeartbeat | EndTxn | Fetch | Heartbeat,
+            ) => return Ok(()),
+            // While the store is down, an old answer keeps the client trying.
+            Ok(FindCoordinator | Metadata) => drop(journal.catch_up().await),
+            _ => journal.catch_up().await.map_err(RequestError::Behind)?,
+        }
+        self.check_seat()
+    }
+
+    /// A request that waited out a stall may have been sent again elsewhere, and overtaken since.
+    fn check_seat(&self) -> Result<(), RequestError> {
+        let (journal, since) = (&self.node.journal, |seat: Seat| seat.since);
+        match !journal.is_shared() || journal.seat().map(since) == self.seat.map(since) {
+            true => Ok(()),
+            false => Err(RequestError::Dropped),
+        }
+    }
 }
 
 impl<'a> Call<'a> {

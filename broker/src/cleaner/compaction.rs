@@ -7,14 +7,13 @@ use super::packer::{Packer, Packs, READ_BYTES};
 use super::thinner::Thinner;
 use crate::journal::Journal;
 use crate::state::{
-    Compaction, Entry, IndexedBatch, PartitionId, Refusal, State, TombstoneHorizon,
+    Compaction, Entry, IndexedBatch, PartitionId, Refusal, Seat, State, TombstoneHorizon,
 };
 use crate::task::blocking;
 
 /// Kafka waits for a segment to fill. With this much uncompacted, we wait no longer.
 const MAX_WAITING_BYTES: u64 = 64 << 20;
 
-#[derive(Default)]
 pub(super) struct Compactor {
     /// Since when each partition has been seen with uncompacted records.
     dirty_since: HashMap<PartitionId, i64>,
@@ -35,13 +34,31 @@ struct Candidate {
 }
 
 impl Compactor {
+    /// What was stored before the start has waited since about its own time.
+    pub(super) fn new(state: &State) -> Self {
+        let compacted = state.topics().filter(|topic| topic.settings.compacts);
+        let oldest = compacted
+            .flat_map(|topic| topic.each_partition())
+            .filter_map(|(id, partition)| {
+                let extents = partition
+                    .log
+                    .extents_from(partition.log.compaction.clean_offset);
+                Some((id, extents.first()?.max_timestamp.abs()))
+            });
+        Self {
+            dirty_since: oldest.collect(),
+        }
+    }
+
     pub(super) async fn compact_due(
         &mut self,
         journal: &Journal,
+        seat: Seat,
         packs: &mut Packs,
         now: i64,
     ) -> Result<(), Refusal> {
-        let candidates = self.candidates(&journal.state(), now);
+        let mut candidates = self.candidates(&journal.state(), now);
+        candidates.retain(|candidate| seat.has(candidate.partition));
         let (mut due, mut result) = (Vec::new(), Ok(()));
         for candidate in candidates {
             match candidate.narrow(journal, now).await {
@@ -79,7 +96,9 @@ impl Compactor {
                     horizon.offset <= end && now - horizon.at >= settings.delete_retention_ms
                 });
                 let mut worthwhile = false;
-                if !dirty.is_empty() {
+                if dirty.is_empty() {
+                    self.dirty_since.remove(&id);
+                } else {
                     let waited_ms = now - *self.dirty_since.entry(id).or_insert(now);
                     let [dirty_bytes, all_bytes] = [dirty.start, log.start_offset()]
                         .map(|from| log.bytes_from(from) - log.bytes_from(end));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::clock::now_ms;
 use crate::journal::Journal;
-use crate::state::{Entry, Phase, State, TransactionChange};
+use crate::state::{Duty, Entry, Phase, State, TransactionChange};
 
 /// The longest sleep, so a transaction with a shorter timeout than this may outlive it by as much.
 const MAX_WAIT_MS: i64 = 500;
@@ -24,7 +24,8 @@ pub(crate) async fn run(journal: Journal) {
             idle_checked_at = now;
             entries.extend(idle_ids(&journal.state(), now));
         }
-        if !entries.is_empty() {
+        let is_ours = || journal.seat().is_some_and(|seat| seat.has(Duty::COMMON));
+        if !entries.is_empty() && is_ours() {
             // The journal reports its own failure, and the next round finds the same work.
             let _ = journal.submit(entries).await;
         }

@@ -1,7 +1,8 @@
 //! The background cleaner: retention, key compaction, expiry, and giving disk space back.
 //!
 //! It only proposes entries. `State::apply` keeps every byte that the lake still needs, and refuses
-//! a rewrite whose extents changed meanwhile.
+//! a rewrite whose extents changed meanwhile. In a cluster each broker cleans its own partitions,
+//! and what it proposes is refused if the roster has changed since its round began.
 
 mod compaction;
 pub(crate) mod expiry;
@@ -19,7 +20,7 @@ use std::time::Duration;
 use tracing::error;
 
 use crate::clock::now_ms;
-use crate::journal::Journal;
+use crate::journal::{Journal, Premise};
 use crate::state::Refusal;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -33,7 +34,7 @@ pub(crate) struct Cleaner {
 }
 
 pub(crate) async fn run(journal: Journal) {
-    let mut cleaner = Cleaner::new(journal);
+    let mut cleaner = Cleaner::new(journal, now_ms());
     let mut last_failure = None;
     loop {
         tokio::time::sleep(INTERVAL).await;
@@ -41,6 +42,7 @@ pub(crate) async fn run(journal: Journal) {
             .pass(now_ms())
             .await
             .err()
+            .filter(|failure| !matches!(failure, Refusal::Overtaken))
             .map(|failure| failure.to_string());
         if let Some(failure) = failure.as_ref().filter(|_| failure != last_failure) {
             error!("the cleaner will try again: {failure}");
@@ -50,11 +52,13 @@ pub(crate) async fn run(journal: Journal) {
 }
 
 impl Cleaner {
-    pub(crate) fn new(journal: Journal) -> Self {
+    pub(crate) fn new(journal: Journal, now: i64) -> Self {
+        let retention = retention::Retention::new(&journal.state(), now);
+        let compactor = compaction::Compactor::new(&journal.state());
         Self {
             journal,
-            retention: Default::default(),
-            compactor: Default::default(),
+            retention,
+            compactor,
             reclaimer: Default::default(),
             packs: Default::default(),
         }
@@ -62,12 +66,17 @@ impl Cleaner {
 
     /// One round of each duty. One that fails does not hold up the others.
     pub(crate) async fn pass(&mut self, now: i64) -> Result<(), Refusal> {
-        let retained = self.retention.enforce(&self.journal, now).await;
+        let Some(seat) = self.journal.seat() else {
+            return Ok(());
+        };
+        let journal = &self.journal.given(Premise::roster(seat.epoch));
+        self.packs.take_seat(seat);
+        let retained = self.retention.enforce(journal, seat, now).await;
         let compacted = self
             .compactor
-            .compact_due(&self.journal, &mut self.packs, now)
+            .compact_due(journal, seat, &mut self.packs, now)
             .await;
-        let reclaimed = self.reclaimer.reclaim(&self.journal, &mut self.packs).await;
+        let reclaimed = self.reclaimer.reclaim(journal, seat, &mut self.packs).await;
         retained.and(compacted).and(reclaimed)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::thinner::Thinner;
 use crate::journal::{IndexBuilder, Journal};
-use crate::state::{Aborted, Entry, Extent, IndexedBatch, PartitionId, Refusal};
+use crate::state::{Aborted, Entry, Extent, IndexedBatch, PartitionId, Refusal, Seat};
 use crate::storage::{FileName, LogFile};
 use crate::task::blocking;
 
@@ -14,10 +14,15 @@ pub(super) const READ_BYTES: usize = 2 << 20;
 /// A pack takes no further extent past either size.
 const FULL_BYTES: usize = 16 << 20;
 const FULL_BATCHES: usize = 50_000;
+const COUNT_BITS: u32 = 28;
+const RANK_BITS: u32 = 12;
 
 /// What outlives one round of packing.
 #[derive(Default)]
 pub(super) struct Packs {
+    /// The bits of a pack's number above [`COUNT_BITS`]: the roster's epoch, and this broker's rank
+    /// in it. So no two brokers make the same pack. A broker with no roster has 0, and every pack.
+    origin: u64,
     /// Found from the state and the store's files when it is first needed.
     next_number: Option<u64>,
     /// How many times extents were replaced.
@@ -43,6 +48,24 @@ enum Step {
         aborted: Vec<Aborted>,
     },
     Then(Entry),
+}
+
+impl Packs {
+    pub(super) fn take_seat(&mut self, seat: Seat) {
+        let origin = seat.epoch << RANK_BITS | seat.rank as u64;
+        if std::mem::replace(&mut self.origin, origin) != origin {
+            self.next_number = None;
+        }
+    }
+
+    pub(super) fn is_own(&self, number: u64) -> bool {
+        self.origin == 0 || number >> COUNT_BITS == self.origin
+    }
+
+    /// Whether it was made under an earlier roster, so that no entry can come to name it.
+    pub(super) fn is_bygone(&self, number: u64) -> bool {
+        number >> (COUNT_BITS + RANK_BITS) < self.origin >> RANK_BITS
+    }
 }
 
 impl<'a> Packer<'a> {
@@ -199,6 +222,7 @@ impl<'a> Packer<'a> {
     async fn take_number(&mut self) -> Result<u64, Refusal> {
         let number = match self.packs.next_number {
             Some(number) => number,
+            None if self.packs.origin > 0 => self.packs.origin << COUNT_BITS,
             None => {
                 let files = self.journal.storage().list().await?;
                 let after = |(name, _): &(FileName, u64)| match name {

@@ -173,7 +173,7 @@ async fn follow_the_model(operations: Vec<Operation>, compacts: bool) {
         &[("retention.ms", "-1")]
     })
     .await;
-    let mut cleaner = Cleaner::new(test.journal.clone());
+    let mut cleaner = Cleaner::new(test.journal.clone(), 0);
     let mut producers = [
         TestProducer::new(&test, "ana").await,
         TestProducer::new(&test, "bo").await,
@@ -253,7 +253,7 @@ async fn follow_the_model(operations: Vec<Operation>, compacts: bool) {
             Operation::Heal => test.storage.heal(),
             Operation::Restart => {
                 test = test.restart().await.unwrap();
-                cleaner = Cleaner::new(test.journal.clone());
+                cleaner = Cleaner::new(test.journal.clone(), 0);
             }
         }
         for (index, model) in (0..).zip(&models) {

@@ -1,10 +1,11 @@
 //! Gives disk space back: empties files that are mostly dead or small, and deletes empty ones.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use super::packer::{Packer, Packs};
 use crate::journal::Journal;
-use crate::state::{Extent, PartitionId, Refusal, State};
+use crate::state::{Duty, Extent, PartitionId, Refusal, Seat, State};
 use crate::storage::{FileName, LogFile};
 
 /// About what the journal adds to each batch. It counts as live, or tiny batches would look dead.
@@ -16,18 +17,25 @@ const SMALL_BYTES: u64 = 4 << 20;
 const SMALL_FILES: usize = 16;
 /// One round moves about this much at most.
 const ROUND_BYTES: u64 = 128 << 20;
+/// How long an unused file stays for the readers of other brokers, which may be a little behind.
+/// One that is later still gets an error that its client retries.
+const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Reclaimer {
     /// How things stood when a round last found nothing to do.
     settled: Option<Fingerprint>,
+    /// Since when each file that waits out its grace has been unused.
+    unused_since: BTreeMap<FileName, Instant>,
 }
 
 /// Changes whenever bytes may have died, and is cheaper to take than a survey of the files.
 #[derive(Clone, Copy, PartialEq)]
 struct Fingerprint {
     replay_floor: u64,
-    rewrites: u64,
+    /// As this broker proposed them, and as the state took them from any.
+    rewrites: (u64, u64),
+    roster_epoch: u64,
     topics_epoch: u64,
     stored_topics: usize,
     retained_from_sum: i128,
@@ -37,15 +45,21 @@ impl Reclaimer {
     pub(super) async fn reclaim(
         &mut self,
         journal: &Journal,
+        seat: Seat,
         packs: &mut Packs,
     ) -> Result<(), Refusal> {
         let fingerprint = fingerprint(journal, packs);
-        if self.settled == Some(fingerprint) {
+        let has_waited = |since: &Instant| since.elapsed() >= GRACE;
+        if self.settled == Some(fingerprint) && !self.unused_since.values().any(has_waited) {
             return Ok(());
         }
         // Before anything is written, so that it works on a full disk.
         let floor = journal.replay_floor();
-        let files = delete_unused(journal, packs).await?;
+        let (files, has_deleted) =
+            delete_unused(journal, seat, packs, &mut self.unused_since).await?;
+        if seat.has(Duty::COMMON) {
+            journal.storage().tidy(floor).await?;
+        }
         let live = live_bytes(journal);
 
         let is_wasteful = |file: &LogFile| live.get(file).copied().unwrap_or(0) * 2 < files[file];
@@ -75,20 +89,24 @@ impl Reclaimer {
 
         let mut packer = Packer::new(journal, packs);
         let runs = runs_in(&journal.state(), &victims);
-        for (partition, extents) in runs {
+        for (partition, extents) in runs
+            .into_iter()
+            .filter(|(partition, _)| seat.has(*partition))
+        {
             packer.rewrite(partition, extents, None).await?;
         }
         packer.finish().await?;
 
         // Each seal takes a checkpoint, and two of them free a segment from being replayed.
         if packs.in_doubt
-            || pinned
-                .iter()
-                .any(|file| is_wasteful(file) && files[file] >= MIN_SEALED_BYTES)
+            || seat.has(Duty::COMMON)
+                && pinned
+                    .iter()
+                    .any(|file| is_wasteful(file) && files[file] >= MIN_SEALED_BYTES)
         {
             journal.seal().await?;
             packs.in_doubt = false;
-        } else {
+        } else if !has_deleted {
             self.settled = Some(fingerprint);
         }
         Ok(())
@@ -105,18 +123,22 @@ fn fingerprint(journal: &Journal, packs: &Packs) -> Fingerprint {
     });
     Fingerprint {
         replay_floor: journal.replay_floor(),
-        rewrites: packs.commits,
+        rewrites: (packs.commits, state.rewrites()),
+        roster_epoch: state.roster().epoch(),
         topics_epoch: state.topics_epoch(),
         stored_topics: state.stored_topics().count(),
         retained_from_sum: starts.map(i128::from).sum(),
     }
 }
 
-/// Deletes the files that neither the state nor a replay needs. Gives the sizes of the log files left.
+/// Deletes the files that neither the state nor a replay needs. Gives the sizes of the log files
+/// left, and whether any file went.
 async fn delete_unused(
     journal: &Journal,
+    seat: Seat,
     packs: &Packs,
-) -> Result<BTreeMap<LogFile, u64>, Refusal> {
+    unused_since: &mut BTreeMap<FileName, Instant>,
+) -> Result<(BTreeMap<LogFile, u64>, bool), Refusal> {
     let floor = journal.replay_floor();
     let live = live_bytes(journal);
     let is_needed = |(name, _): &(FileName, u64)| match *name {
@@ -124,7 +146,8 @@ async fn delete_unused(
         FileName::Log(file) | FileName::Index(file) => match file {
             _ if live.contains_key(&file) => true,
             LogFile::Segment(number) => number >= floor,
-            LogFile::Pack(_) => packs.in_doubt,
+            LogFile::Pack(number) if packs.is_own(number) => packs.in_doubt,
+            LogFile::Pack(number) => !packs.is_bygone(number),
         },
     };
     let (needed, unused): (Vec<_>, Vec<_>) = journal
@@ -133,7 +156,33 @@ async fn delete_unused(
         .await?
         .into_iter()
         .partition(is_needed);
-    if !unused.is_empty() {
+    let is_ours_to_delete = |name: &FileName| match *name {
+        FileName::Log(LogFile::Pack(number)) | FileName::Index(LogFile::Pack(number))
+            if packs.is_own(number) =>
+        {
+            true
+        }
+        _ => seat.has(Duty::COMMON),
+    };
+    let since = |name| {
+        (
+            name,
+            unused_since
+                .get(&name)
+                .copied()
+                .unwrap_or_else(Instant::now),
+        )
+    };
+    let unused = unused
+        .into_iter()
+        .map(|(name, _)| name)
+        .filter(is_ours_to_delete)
+        .map(since);
+    let (unused, waiting): (Vec<_>, Vec<_>) =
+        unused.partition(|(_, since)| seat.is_alone() || since.elapsed() >= GRACE);
+    *unused_since = waiting.into_iter().collect();
+    let has_deleted = !unused.is_empty();
+    if has_deleted {
         journal.wait_for_readers().await;
     }
     // Checkpoints go first, so that none is ever left without its segments.
@@ -147,7 +196,10 @@ async fn delete_unused(
             None
         }
     };
-    Ok(needed.into_iter().filter_map(log_file).collect())
+    Ok((
+        needed.into_iter().filter_map(log_file).collect(),
+        has_deleted,
+    ))
 }
 
 /// About how many bytes are still wanted in each file that the state names.

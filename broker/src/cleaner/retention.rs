@@ -3,12 +3,16 @@
 use std::collections::HashMap;
 
 use crate::journal::Journal;
-use crate::state::{Entry, Extent, IndexedBatch, Log, PartitionId, Refusal, State, TopicId};
+use crate::state::{
+    Entry, Extent, IndexedBatch, Log, PartitionId, Refusal, Seat, State, Topic, TopicId,
+};
 
 /// Kafka's `log.retention.check.interval.ms`. Shorter retentions are checked more often.
 const MAX_CHECK_INTERVAL_MS: i64 = 5 * 60 * 1000;
 
-#[derive(Default)]
+/// Kafka's `log.initial.task.delay.ms`: the latest first check, however long the retention.
+const FIRST_CHECK_MS: i64 = 30_000;
+
 pub(super) struct Retention {
     /// When each topic's ages were last checked, and its end offsets then. A check spares what
     /// came since the one before, so records with old timestamps can be read before they go.
@@ -31,8 +35,24 @@ enum Limit {
 }
 
 impl Retention {
-    pub(super) async fn enforce(&mut self, journal: &Journal, now: i64) -> Result<(), Refusal> {
-        let searches = self.searches(&journal.state(), now);
+    pub(super) fn new(state: &State, now: i64) -> Self {
+        let at = now + FIRST_CHECK_MS - MAX_CHECK_INTERVAL_MS;
+        let checked = state
+            .topics()
+            .map(|topic| (topic.id, (at, end_offsets(topic))));
+        Self {
+            checked: checked.collect(),
+        }
+    }
+
+    pub(super) async fn enforce(
+        &mut self,
+        journal: &Journal,
+        seat: Seat,
+        now: i64,
+    ) -> Result<(), Refusal> {
+        let mut searches = self.searches(&journal.state(), now);
+        searches.retain(|search| seat.has(search.partition));
         let (mut entries, mut result) = (Vec::new(), Ok(()));
         for Search {
             partition,
@@ -90,12 +110,8 @@ impl Retention {
             {
                 continue;
             }
-            let ends = topic
-                .partitions
-                .iter()
-                .map(|each| each.log.high_watermark())
-                .collect();
-            let Some((_, earlier_ends)) = self.checked.insert(topic.id, (now, ends)) else {
+            let Some((_, earlier_ends)) = self.checked.insert(topic.id, (now, end_offsets(topic)))
+            else {
                 continue;
             };
             for ((partition, each), until) in topic.each_partition().zip(earlier_ends) {
@@ -114,6 +130,14 @@ impl Retention {
         }
         searches
     }
+}
+
+fn end_offsets(topic: &Topic) -> Vec<i64> {
+    topic
+        .partitions
+        .iter()
+        .map(|each| each.log.high_watermark())
+        .collect()
 }
 
 /// As in Kafka, a partition keeps at least `max_bytes`: a batch goes once those after it fill that.

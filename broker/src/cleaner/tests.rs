@@ -13,7 +13,7 @@ pub(super) const COMPACT_AT_ONCE: [(&str, &str); 4] = [
 
 /// Runs the cleaner for ten seconds from `now`.
 async fn clean(test: &TestJournal, now: i64) {
-    let mut cleaner = Cleaner::new(test.journal.clone());
+    let mut cleaner = Cleaner::new(test.journal.clone(), now);
     for second in 0..10 {
         cleaner.pass(now + second * 1000).await.unwrap();
     }
@@ -33,8 +33,15 @@ async fn land(test: &TestJournal, next_offset: i64) {
         next_offset,
         ..Default::default()
     };
+    let from = test
+        .journal
+        .state()
+        .stored_partition(PARTITION)
+        .unwrap()
+        .lake;
     test.journal
         .commit(Entry::LakeProgress {
+            from,
             partition: PARTITION,
             progress,
         })

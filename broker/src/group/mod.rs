@@ -5,31 +5,33 @@
 
 mod classic;
 mod consumer;
+mod hosted;
 mod offsets;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
 
 pub(crate) use classic::{ClassicGroup, Join, Joined, Synced};
 use consumer::Timing;
 pub(crate) use consumer::{ConsumerGroup, Heartbeat, HeartbeatReply, compile as compile_pattern};
+use hosted::Hosted;
 pub(crate) use offsets::Offsets;
 
 use crate::clock::now_ms;
 use crate::journal::Journal;
 use crate::lake::LAKE_GROUP;
-use crate::state::{Entry, GroupChange, MemberClient, Membership, PartitionId, State};
+use crate::state::{Entry, GroupChange, MemberClient, PartitionId, State};
 
 /// How often sessions and rebalances are checked for having timed out.
 const TICK: Duration = Duration::from_millis(200);
 
 pub(crate) struct Coordinator {
     journal: Journal,
-    groups: Mutex<BTreeMap<String, Group>>,
+    groups: Mutex<Hosted>,
 }
 
 pub(crate) enum Group {
@@ -50,30 +52,10 @@ pub(crate) struct Caller<'a> {
 }
 
 impl Coordinator {
-    /// Takes up each group as it was last settled, with every session starting afresh.
     pub(crate) fn restore(journal: Journal) -> Self {
-        let now = Instant::now();
-        let state = journal.state();
-        let restore = |id: &str, membership: &Membership| match membership.clone() {
-            Membership::Classic(generation) => {
-                Group::Classic(ClassicGroup::restore(generation, now))
-            }
-            Membership::Consumer { epoch, members } => Group::Consumer(ConsumerGroup::restore(
-                epoch,
-                members,
-                Timing::of(&state, id),
-                now,
-            )),
-        };
-        let groups = state
-            .groups()
-            .iter()
-            .map(|(id, stored)| (id.clone(), restore(id, &stored.membership)))
-            .collect();
-        drop(state);
         Self {
+            groups: Mutex::new(Hosted::restore(&journal)),
             journal,
-            groups: Mutex::new(groups),
         }
     }
 
@@ -91,21 +73,21 @@ impl Coordinator {
         }
     }
 
-    /// Shows every group, by id.
-    pub(crate) fn inspect<T>(&self, look: impl FnOnce(&BTreeMap<String, Group>, &State) -> T) -> T {
-        look(&self.groups.lock(), &self.journal.state())
+    /// Shows the groups that this broker coordinates.
+    pub(crate) fn inspect<T>(&self, look: impl FnOnce(&Hosted, &State) -> T) -> T {
+        look(&self.lock(), &self.journal.state())
     }
 
     pub(crate) fn is_on_consumer_protocol(&self, id: &str, member_id: &str) -> bool {
-        let groups = self.groups.lock();
-        matches!(groups.get(id), Some(Group::Consumer(group)) if group.has_member(member_id))
+        let groups = self.lock();
+        matches!(groups.by_id.get(id), Some(Group::Consumer(group)) if group.has_member(member_id))
     }
 
     /// Resolves when the group's join phase ends, or at once if the member needs no rebalance.
     pub(crate) async fn join(&self, id: &str, join: Join) -> GroupResult<Joined> {
         check_writable(id)?;
         join.check()?;
-        let (reply, joined) = oneshot::channel();
+        let ((reply, joined), journal) = (oneshot::channel(), self.lock().journal.clone());
         let is_new = join.member_id.is_empty();
         let fresh = is_new.then(|| Group::Classic(ClassicGroup::default()));
         self.change(id, fresh, |group, now| match group {
@@ -116,7 +98,7 @@ impl Coordinator {
             Some(group) if !group.is_empty() => Err(ResponseError::InconsistentGroupProtocol),
             _ => Err(ResponseError::UnknownMemberId),
         })?;
-        self.once_stored(joined).await
+        self.once_stored(&journal, joined).await
     }
 
     /// Resolves when the leader has assigned the work, and that is durable.
@@ -127,11 +109,11 @@ impl Coordinator {
         protocol: (Option<&str>, Option<&str>),
         assignments: BTreeMap<String, bytes::Bytes>,
     ) -> GroupResult<Synced> {
-        let (reply, synced) = oneshot::channel();
+        let ((reply, synced), journal) = (oneshot::channel(), self.lock().journal.clone());
         self.change_classic(id, |group, now| {
             group.sync(caller, protocol, assignments, reply, now)
         })?;
-        self.once_stored(synced).await
+        self.once_stored(&journal, synced).await
     }
 
     pub(crate) fn heartbeat(&self, id: &str, caller: Caller<'_>) -> GroupResult<()> {
@@ -145,6 +127,7 @@ impl Coordinator {
         members: &[Caller<'_>],
     ) -> GroupResult<Vec<GroupResult<()>>> {
         check_writable(id)?;
+        let journal = self.lock().journal.clone();
         let outcomes = self.change(id, None, |group, now| {
             let Some(group) = group else {
                 return Ok(vec![Err(ResponseError::UnknownMemberId); members.len()]);
@@ -155,7 +138,7 @@ impl Coordinator {
             };
             Ok(members.iter().map(leave).collect())
         })?;
-        self.settled().await?;
+        self.settled(&journal).await?;
         Ok(outcomes)
     }
 
@@ -168,6 +151,7 @@ impl Coordinator {
         heartbeat.check()?;
         let joining = heartbeat.epoch == 0;
         let fresh = joining.then(|| Group::Consumer(ConsumerGroup::default()));
+        let journal = self.lock().journal.clone();
         let (reply, changed) = self.change(id, fresh, |group, now| {
             let Some(Group::Consumer(group)) = group else {
                 return Err(ResponseError::GroupIdNotFound);
@@ -177,7 +161,7 @@ impl Coordinator {
             Ok((reply, group.has_changes()))
         })?;
         if changed {
-            self.settled().await?;
+            self.settled(&journal).await?;
         }
         Ok(reply)
     }
@@ -185,15 +169,17 @@ impl Coordinator {
     pub(crate) async fn delete(&self, id: &str) -> GroupResult<()> {
         check_not_lake(id)?;
         let deleted = {
-            let mut groups = self.groups.lock();
-            let group = groups.get_mut(id).ok_or(ResponseError::GroupIdNotFound)?;
+            let mut groups = self.lock();
+            groups.check(id)?;
+            let Hosted { by_id, journal, .. } = &mut *groups;
+            let group = by_id.get_mut(id).ok_or(ResponseError::GroupIdNotFound)?;
             // A caller that has waited out the last session must not wait for the next tick too.
-            self.tick_group(id, group, Instant::now());
+            tick_group(journal, id, group, Instant::now());
             if !group.is_empty() {
                 return Err(ResponseError::NonEmptyGroup);
             }
-            groups.remove(id);
-            self.journal.submit([Entry::Group {
+            by_id.remove(id);
+            journal.submit([Entry::Group {
                 id: id.into(),
                 change: GroupChange::Delete,
             }])
@@ -205,17 +191,10 @@ impl Coordinator {
     }
 
     fn tick(&self, now: Instant) {
-        for (id, group) in self.groups.lock().iter_mut() {
-            self.tick_group(id, group, now);
+        let Hosted { by_id, journal, .. } = &mut *self.lock();
+        for (id, group) in by_id {
+            tick_group(journal, id, group, now);
         }
-    }
-
-    fn tick_group(&self, id: &str, group: &mut Group, now: Instant) {
-        match group {
-            Group::Classic(group) => group.tick(now),
-            Group::Consumer(group) => group.tick(now),
-        }
-        self.store(id, group);
     }
 
     /// Lets `act` change a group, and queues what of that must last. `fresh` takes the place of a
@@ -226,7 +205,13 @@ impl Coordinator {
         fresh: Option<Group>,
         act: impl FnOnce(Option<&mut Group>, Instant) -> GroupResult<T>,
     ) -> GroupResult<T> {
-        let mut groups = self.groups.lock();
+        let mut hosted = self.lock();
+        hosted.check(id)?;
+        let Hosted {
+            by_id: groups,
+            journal,
+            ..
+        } = &mut *hosted;
         let gives_way = |fresh: &Group| {
             groups
                 .get(id)
@@ -238,7 +223,7 @@ impl Coordinator {
         let mut group = groups.get_mut(id);
         let result = act(group.as_deref_mut(), Instant::now());
         if let Some(group) = group {
-            self.store(id, group);
+            store(journal, id, group);
         }
         result
     }
@@ -255,36 +240,56 @@ impl Coordinator {
         })
     }
 
-    fn store(&self, id: &str, group: &mut Group) {
-        let change = match group {
-            Group::Classic(group) => group.take_changes(now_ms()),
-            Group::Consumer(group) => group.take_changes(now_ms()),
-        };
-        if let Some(change) = change {
-            // Those who must not hear of it before it is durable wait in `settled`.
-            drop(self.journal.submit([Entry::Group {
-                id: id.into(),
-                change,
-            }]));
-        }
-    }
-
-    async fn once_stored<T>(&self, reply: oneshot::Receiver<GroupResult<T>>) -> GroupResult<T> {
+    async fn once_stored<T>(
+        &self,
+        journal: &Journal,
+        reply: oneshot::Receiver<GroupResult<T>>,
+    ) -> GroupResult<T> {
         // A dropped waiter was replaced by a later request of the same member.
         let reply = reply
             .await
             .unwrap_or(Err(ResponseError::RebalanceInProgress))?;
-        self.settled().await.map(|()| reply)
+        self.settled(journal).await.map(|()| reply)
     }
 
-    /// Waits for the changes so far. Taking the lock lets one that is being made reach the queue.
-    async fn settled(&self) -> GroupResult<()> {
-        drop(self.groups.lock());
-        self.journal
-            .submit([])
-            .await
+    /// Waits for the changes so far, and fails if the roster has changed since `journal` was taken.
+    /// Taking the lock lets a change that is being made reach the queue.
+    async fn settled(&self, journal: &Journal) -> GroupResult<()> {
+        drop(self.lock());
+        let stored = journal.submit([]).await;
+        stored
             .map(drop)
             .map_err(|_| ResponseError::CoordinatorNotAvailable)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Hosted> {
+        let mut hosted = self.groups.lock();
+        if self.journal.is_shared() && hosted.seat != self.journal.seat() {
+            *hosted = Hosted::restore(&self.journal);
+        }
+        hosted
+    }
+}
+
+fn tick_group(journal: &Journal, id: &str, group: &mut Group, now: Instant) {
+    match group {
+        Group::Classic(group) => group.tick(now),
+        Group::Consumer(group) => group.tick(now),
+    }
+    store(journal, id, group);
+}
+
+fn store(journal: &Journal, id: &str, group: &mut Group) {
+    let change = match group {
+        Group::Classic(group) => group.take_changes(now_ms()),
+        Group::Consumer(group) => group.take_changes(now_ms()),
+    };
+    if let Some(change) = change {
+        // Those who must not hear of it before it is durable wait in `settled`.
+        drop(journal.submit([Entry::Group {
+            id: id.into(),
+            change,
+        }]));
     }
 }
 

@@ -71,8 +71,9 @@ impl Coordinator {
             && caller.member_id.is_empty()
             && caller.instance_id.is_none();
         let stored = {
-            let mut groups = self.groups.lock();
-            match groups.get_mut(id) {
+            let mut groups = self.lock();
+            groups.check(id)?;
+            match groups.by_id.get_mut(id) {
                 Some(_) if unnamed => {}
                 Some(Group::Classic(group)) => {
                     match group.check_commit(caller, std::time::Instant::now()) {
@@ -85,9 +86,13 @@ impl Coordinator {
                     group.check_commit(caller, offsets.iter().map(|(id, _)| id))?
                 }
                 None if caller.epoch >= 0 => return Err(ResponseError::GroupIdNotFound),
-                None => drop(groups.insert(id.into(), Group::Classic(ClassicGroup::default()))),
+                None => drop(
+                    groups
+                        .by_id
+                        .insert(id.into(), Group::Classic(ClassicGroup::default())),
+                ),
             }
-            self.journal.submit([entry(offsets)])
+            groups.journal.submit([entry(offsets)])
         };
         let mut outcomes = stored
             .await
@@ -103,7 +108,7 @@ impl Coordinator {
         look: impl FnOnce(&Offsets, &State) -> T,
     ) -> GroupResult<T> {
         self.inspect(|groups, state| {
-            if let Some(Group::Consumer(group)) = groups.get(id) {
+            if let Some(Group::Consumer(group)) = groups.by_id.get(id) {
                 group.check_fetch(caller)?;
             }
             let offsets = match state.groups().get(id) {
@@ -123,7 +128,8 @@ impl Coordinator {
     ) -> GroupResult<Vec<PartitionId>> {
         check_writable(id)?;
         let (in_use, deleted) = self.inspect(|groups, state| {
-            let group = groups.get(id).ok_or(ResponseError::GroupIdNotFound)?;
+            groups.check(id)?;
+            let group = groups.by_id.get(id).ok_or(ResponseError::GroupIdNotFound)?;
             if !group.is_empty() && group.protocol_type() != "consumer" {
                 return Err(ResponseError::NonEmptyGroup);
             }
@@ -133,7 +139,7 @@ impl Coordinator {
             let change = GroupChange::DeleteOffsets(unused);
             Ok((
                 in_use,
-                self.journal.submit([Entry::Group {
+                groups.journal.submit([Entry::Group {
                     id: id.into(),
                     change,
                 }]),
@@ -147,10 +153,10 @@ impl Coordinator {
 
     /// Drops the offsets that nobody has used for the retention time, and the groups left empty.
     pub(super) fn expire_offsets(&self, now: i64) {
-        let mut groups = self.groups.lock();
+        let mut groups = self.lock();
         let state = self.journal.state();
         let mut entries = Vec::new();
-        groups.retain(|id, group| {
+        groups.by_id.retain(|id, group| {
             let never_stored = StoredGroup::default();
             let stored = state.groups().get(id).unwrap_or(&never_stored);
             let idle_since = if group.is_empty() {
@@ -183,7 +189,7 @@ impl Coordinator {
             });
             !unused
         });
-        drop(self.journal.submit(entries));
+        drop(groups.journal.submit(entries));
     }
 }
 
@@ -235,7 +241,7 @@ mod tests {
         let mut left = Vec::new();
         for now in [RETENTION_MS - 1, RETENTION_MS, RETENTION_MS + 1] {
             groups.expire_offsets(now);
-            groups.settled().await.unwrap();
+            groups.settled(&test.journal).await.unwrap();
             left.push(
                 test.journal
                     .state()

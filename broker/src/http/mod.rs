@@ -24,11 +24,14 @@ use tracing::warn;
 use crate::node::Node;
 use crate::registry::{RegistryError, Result};
 use crate::server::Listener;
+use crate::state::Refusal;
 use crate::{Config, Error};
 
 const SETTING: &str = "--http-listener-url";
 const MAX_BODY_MEBIBYTES: usize = 4;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+/// How often a change is tried, while other brokers keep getting theirs in first.
+const TRIES: usize = 10;
 const REGISTRY_JSON: &str = "application/vnd.schemaregistry.v1+json";
 
 /// A request that has been read.
@@ -91,7 +94,15 @@ async fn answer(node: &Node, request: Request<Incoming>) -> Result<Value> {
     if call.path == ["health"] && matches!(call.method, Method::GET | Method::HEAD) {
         return Ok(json!({"status": "ok"}));
     }
-    registry::answer(&node.schemas, &call).await
+    let mut tries_left = TRIES;
+    loop {
+        node.journal.catch_up().await?;
+        tries_left -= 1;
+        match registry::answer(&node.schemas, &call).await {
+            Err(RegistryError::Store(Refusal::Overtaken)) if tries_left > 0 => {}
+            answer => return answer,
+        }
+    }
 }
 
 fn respond(answer: Result<Value>) -> Response<Full<Bytes>> {

@@ -1,12 +1,14 @@
 //! One commit as it lies in a segment.
 //!
 //! ```text
-//! number: u64 | body length: u32 | body CRC: u32 | header CRC: u32 | body
+//! number: u64 | entries' length: u32 | their CRC: u32 | payload's length: u32 | its CRC: u32 |
+//! header CRC: u32 | entries | payload
 //! ```
 //!
-//! Numbers count from 0 in each segment, and integers are little-endian. The body is each entry in
-//! postcard's encoding, followed by its record batch if it has one. The header's CRC also covers
-//! the cluster id and the segment's number, so that no frame passes anywhere but in its own file.
+//! Numbers count from 0 in each segment, and integers are little-endian. The entries are in
+//! postcard's encoding, and the payload is their record batches, in order. All before the payload is
+//! the head, which is enough to follow the journal. The header's CRC also covers the cluster id and
+//! the segment's number, so that no frame passes anywhere but in its own file.
 
 use bytes::{Buf, BufMut, Bytes};
 use crc_fast::crc32_iscsi as crc;
@@ -14,129 +16,154 @@ use uuid::Uuid;
 
 use super::Change;
 use crate::state::Entry;
+use crate::storage::Spot;
 
-const HEADER_BYTES: usize = 20;
+const FIELD_BYTES: usize = 24;
+const HEADER_BYTES: usize = FIELD_BYTES + 4;
 
 /// The place in the journal where a frame belongs.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Place {
     pub(super) cluster_id: Uuid,
-    pub(super) segment: u64,
-    pub(super) number: u64,
-    pub(super) position: u64,
+    pub(super) spot: Spot,
 }
 
-/// A frame whose header and body match their checksums.
-pub(super) struct Frame<'a> {
-    body: &'a [u8],
-    body_position: u64,
+/// The parts of a frame that are the same wherever it comes to lie. In a shared journal, a frame
+/// with no entries ends its segment.
+#[derive(Default)]
+pub(super) struct Body {
+    entries: Vec<u8>,
+    pub(super) payload: Bytes,
+    payload_crc: u32,
+}
+
+/// A head that matches its checksums.
+pub(super) struct Head<'a> {
+    entries: &'a [u8],
+    pub(super) payload_bytes: usize,
+    payload_crc: u32,
+}
+
+impl Body {
+    pub(super) fn of<'c>(changes: impl Iterator<Item = &'c Change> + Clone) -> Self {
+        let mut entries = Vec::new();
+        let mut payload =
+            Vec::with_capacity(changes.clone().map(|change| change.payload.len()).sum());
+        for change in changes {
+            assert_eq!(change.entry.payload_bytes(), change.payload.len());
+            postcard::to_io(&change.entry, &mut entries).expect("an entry always serialises");
+            payload.extend_from_slice(&change.payload);
+        }
+        Self {
+            entries,
+            payload_crc: crc(&payload),
+            payload: payload.into(),
+        }
+    }
 }
 
 impl Place {
     pub(super) fn start_of(cluster_id: Uuid, segment: u64) -> Self {
         Self {
             cluster_id,
-            segment,
-            number: 0,
-            position: 0,
+            spot: Spot {
+                segment,
+                number: 0,
+                position: 0,
+            },
         }
     }
 
-    /// Moves past a frame of `size_bytes`.
-    pub(super) fn advance(&mut self, size_bytes: usize) {
-        self.number += 1;
-        self.position += size_bytes as u64;
+    /// Moves past a frame, and gives the position of its payload.
+    pub(super) fn advance(&mut self, head_bytes: usize, payload_bytes: usize) -> u64 {
+        let payload_position = self.spot.position + head_bytes as u64;
+        self.spot.number += 1;
+        self.spot.position = payload_position + payload_bytes as u64;
+        payload_position
     }
 
-    /// The frame for `changes`, and the position in the segment of each one's payload.
-    pub(super) fn encode<'c>(
-        &self,
-        changes: impl Iterator<Item = &'c Change> + Clone,
-    ) -> (Bytes, Vec<u32>) {
-        let estimate: usize = changes
-            .clone()
-            .map(|change| change.payload.len() + 64)
-            .sum();
-        let mut frame = Vec::with_capacity(HEADER_BYTES + estimate);
-        frame.resize(HEADER_BYTES, 0);
-        let mut positions = Vec::new();
-        for change in changes {
-            assert_eq!(change.entry.payload_bytes(), change.payload.len());
-            postcard::to_io(&change.entry, &mut frame).expect("an entry always serialises");
-            positions.push((self.position + frame.len() as u64) as u32);
-            frame.extend_from_slice(&change.payload);
-        }
-        let (header, body) = frame.split_at_mut(HEADER_BYTES);
-        header.copy_from_slice(&self.header(self.number, body.len() as u32, crc(body)));
-        (frame.into(), positions)
+    pub(super) fn encode_head(&self, body: &Body) -> Bytes {
+        let mut head = Vec::with_capacity(HEADER_BYTES + body.entries.len());
+        head.put_u64_le(self.spot.number);
+        head.put_u32_le(body.entries.len() as u32);
+        head.put_u32_le(crc(&body.entries));
+        head.put_u32_le(body.payload.len() as u32);
+        head.put_u32_le(body.payload_crc);
+        head.put_u32_le(self.header_crc(&head));
+        head.extend_from_slice(&body.entries);
+        head.into()
     }
 
-    /// The frame that belongs here, if `segment` holds it whole.
-    pub(super) fn decode<'a>(&self, segment: &'a [u8]) -> Option<Frame<'a>> {
-        let (header, rest) = segment.get(self.position as usize..)?.split_first_chunk()?;
-        let (number, length, body_crc) = self.check(header)?;
-        let body = rest.get(..length as usize)?;
-        let body_position = self.position + HEADER_BYTES as u64;
-        (number == self.number && crc(body) == body_crc).then_some(Frame {
-            body,
-            body_position,
+    /// The head that belongs here, if `bytes` start with it.
+    pub(super) fn decode_head<'a>(&self, bytes: &'a [u8]) -> Option<Head<'a>> {
+        let (header, rest) = bytes.split_first_chunk()?;
+        let mut fields = self.sound_fields(header)?;
+        let number = fields.get_u64_le();
+        let entries = rest.get(..fields.get_u32_le() as usize)?;
+        (number == self.spot.number && fields.get_u32_le() == crc(entries)).then(|| Head {
+            entries,
+            payload_bytes: fields.get_u32_le() as usize,
+            payload_crc: fields.get_u32_le(),
         })
+    }
+
+    /// The head of the frame that belongs here, if `segment` holds that frame whole.
+    pub(super) fn decode<'a>(&self, segment: &'a [u8]) -> Option<Head<'a>> {
+        let frame = segment.get(self.spot.position as usize..)?;
+        let head = self.decode_head(frame)?;
+        let payload = frame[head.size_bytes()..].get(..head.payload_bytes)?;
+        (crc(payload) == head.payload_crc).then_some(head)
     }
 
     /// Whether a later frame was begun, which shows that the one here was once whole.
     pub(super) fn is_followed(&self, segment: &[u8]) -> bool {
-        let later = self.number + 1..self.number + segment.len() as u64;
-        segment[self.position as usize..]
+        let later = self.spot.number + 1..self.spot.number + segment.len() as u64;
+        segment[self.spot.position as usize..]
             .array_windows()
             .any(|header: &[u8; HEADER_BYTES]| {
-                later.contains(&(&header[..]).get_u64_le()) && self.check(header).is_some()
+                later.contains(&(&header[..]).get_u64_le()) && self.sound_fields(header).is_some()
             })
     }
 
-    fn header(&self, number: u64, length: u32, body_crc: u32) -> [u8; HEADER_BYTES] {
-        let mut covered = [0; 40];
-        let mut fields = &mut covered[..];
-        fields.put_u64_le(number);
-        fields.put_u32_le(length);
-        fields.put_u32_le(body_crc);
-        fields.put_u64_le(self.segment);
-        fields.put_slice(self.cluster_id.as_bytes());
-        let mut header = [0; HEADER_BYTES];
-        header[..16].copy_from_slice(&covered[..16]);
-        header[16..].copy_from_slice(&crc(&covered).to_le_bytes());
-        header
+    fn header_crc(&self, fields: &[u8]) -> u32 {
+        let mut covered = [0; FIELD_BYTES + 24];
+        let mut rest = &mut covered[..];
+        rest.put_slice(fields);
+        rest.put_u64_le(self.spot.segment);
+        rest.put_slice(self.cluster_id.as_bytes());
+        crc(&covered)
     }
 
-    /// The number, body length and body CRC of a sound header.
-    fn check(&self, header: &[u8; HEADER_BYTES]) -> Option<(u64, u32, u32)> {
-        let mut fields = &header[..];
-        let (number, length, crc) = (
-            fields.get_u64_le(),
-            fields.get_u32_le(),
-            fields.get_u32_le(),
-        );
-        (self.header(number, length, crc) == *header).then_some((number, length, crc))
+    fn sound_fields<'a>(&self, header: &'a [u8; HEADER_BYTES]) -> Option<&'a [u8]> {
+        let (fields, mut checksum) = header.split_at(FIELD_BYTES);
+        (self.header_crc(fields) == checksum.get_u32_le()).then_some(fields)
     }
 }
 
-impl Frame<'_> {
+impl Head<'_> {
     pub(super) fn size_bytes(&self) -> usize {
-        HEADER_BYTES + self.body.len()
+        HEADER_BYTES + self.entries.len()
     }
 
-    /// Each entry, with the position in the segment of its payload.
-    pub(super) fn entries(&self) -> postcard::Result<Vec<(Entry, u32)>> {
-        let mut entries = Vec::new();
-        let mut rest = self.body;
+    pub(super) fn entries(&self) -> postcard::Result<Vec<Entry>> {
+        let (mut entries, mut rest) = (Vec::new(), self.entries);
         while !rest.is_empty() {
-            let (entry, after): (Entry, _) = postcard::take_from_bytes(rest)?;
-            let position = self.body_position + (self.body.len() - after.len()) as u64;
-            let payload = entry.payload_bytes();
-            rest = after
-                .get(payload..)
-                .ok_or(postcard::Error::DeserializeUnexpectedEnd)?;
-            entries.push((entry, position as u32));
+            let entry;
+            (entry, rest) = postcard::take_from_bytes(rest)?;
+            entries.push(entry);
         }
         Ok(entries)
     }
+}
+
+/// Each of a frame's entries with the position of its batch, given that of the frame's payload.
+pub(super) fn positioned(
+    entries: impl IntoIterator<Item = Entry>,
+    mut position: u64,
+) -> impl Iterator<Item = (Entry, u32)> {
+    entries.into_iter().map(move |entry| {
+        let own = position as u32;
+        position += entry.payload_bytes() as u64;
+        (entry, own)
+    })
 }

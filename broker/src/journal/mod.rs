@@ -4,10 +4,13 @@
 //! power cut. Entries that queue while one write is in flight share the next.
 
 mod checkpoint;
+mod end;
 mod frame;
 mod index;
 mod reader;
 mod recovery;
+#[cfg(test)]
+mod shared_tests;
 mod tail;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -22,27 +25,50 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use uuid::Uuid;
 
 pub(crate) use index::IndexBuilder;
 pub(crate) use reader::{Located, Reader, StoredBatch};
 pub(crate) use watch::Watchers;
-pub(crate) use writer::{SegmentLimits, Writer};
+pub(crate) use writer::Writer;
 
-use crate::state::{Entry, Outcome, Refusal, State};
-use crate::storage::{self, Storage};
+use crate::state::{Entry, Outcome, Refusal, Seat, State};
+use crate::storage::{self, Sharing, Storage};
 
-/// The record bytes that may wait for a write. Past it, producers' connections are not read.
-const MAX_QUEUED_BYTES: u32 = 32 << 20;
+/// A commit takes no further submission once it holds the first number of record bytes. Once the
+/// second wait for a write, producers' connections are not read.
+const LOCAL_BYTES: (usize, usize) = (4 << 20, 32 << 20);
+/// A commit to a shared store takes round trips, so more must go into each.
+const SHARED_BYTES: (usize, usize) = (32 << 20, 64 << 20);
 
 #[derive(Clone)]
 pub(crate) struct Journal {
     shared: Arc<Shared>,
     queue: mpsc::UnboundedSender<Command>,
+    premise: Option<Premise>,
+}
+
+/// A count in the state that must not have moved, or else what was submitted is refused. It keeps
+/// a broker from acting on what it read before another changed it.
+#[derive(Clone, Copy)]
+pub(crate) struct Premise {
+    count: fn(&State) -> u64,
+    value: u64,
+}
+
+/// When a segment is full. These bound the replay at start, and the batches listed in memory.
+#[derive(Clone, Copy)]
+pub(crate) struct SegmentLimits {
+    pub(crate) size_bytes: u64,
+    pub(crate) entry_count: usize,
 }
 
 /// What the one writer and the many readers both use.
 struct Shared {
     storage: Arc<dyn Storage>,
+    sharing: Option<Sharing>,
+    /// Tells this run of this broker from every other on the roster.
+    instance: Uuid,
     view: RwLock<View>,
     tail: tail::Tail,
     indexes: index::IndexCache,
@@ -69,6 +95,9 @@ enum Command {
 
 struct Submission {
     changes: Vec<Change>,
+    premise: Option<Premise>,
+    /// Whether the state must first take in all that other brokers have committed.
+    catches_up: bool,
     reply: oneshot::Sender<Result<Outcomes, Refusal>>,
     _room: Option<OwnedSemaphorePermit>,
 }
@@ -91,20 +120,62 @@ impl Journal {
         storage: Arc<dyn Storage>,
         limits: SegmentLimits,
     ) -> storage::Result<(Self, Writer)> {
-        let (view, end) = recovery::recover(&*storage).await?;
+        let (view, recovered) = recovery::recover(&*storage).await?;
+        let sharing = storage.sharing();
         let shared = Arc::new(Shared {
+            sharing,
+            instance: Uuid::new_v4(),
             storage,
             view: RwLock::new(view),
             tail: tail::Tail::default(),
             indexes: index::IndexCache::new(),
             watchers: Watchers::default(),
-            room: Arc::new(Semaphore::new(MAX_QUEUED_BYTES as usize)),
-            replay_floor: AtomicU64::new(end.older_checkpoint),
+            room: Arc::new(Semaphore::new(budgets(sharing).1)),
+            replay_floor: AtomicU64::new(recovered.older_checkpoint),
             readers: tokio::sync::RwLock::default(),
         });
         let (queue, commands) = mpsc::unbounded_channel();
-        let writer = Writer::new(shared.clone(), commands, end, limits);
-        Ok((Self { shared, queue }, writer))
+        let mut end = end::End::new(shared.clone(), recovered, limits);
+        end.catch_up().await?;
+        let writer = Writer::new(shared.clone(), commands, end);
+        Ok((
+            Self {
+                shared,
+                queue,
+                premise: None,
+            },
+            writer,
+        ))
+    }
+
+    /// Whether other brokers can write to it.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.shared.sharing.is_some()
+    }
+
+    pub(crate) fn instance(&self) -> Uuid {
+        self.shared.instance
+    }
+
+    /// This broker's place on the roster. It must not be asked for while the state is held.
+    pub(crate) fn seat(&self) -> Option<Seat> {
+        self.state().roster().seat(self.instance())
+    }
+
+    /// The same journal, but for refusing what is submitted once `premise` fails.
+    pub(crate) fn given(&self, premise: Premise) -> Self {
+        Self {
+            premise: Some(premise),
+            ..self.clone()
+        }
+    }
+
+    /// Returns once the state holds all that any broker had committed before the call.
+    pub(crate) async fn catch_up(&self) -> Result<(), Refusal> {
+        if self.is_shared() {
+            self.enqueue(Vec::new(), None, true).await?;
+        }
+        Ok(())
     }
 
     /// The state as of the last durable entry. Commits wait while it is held.
@@ -120,15 +191,15 @@ impl Journal {
     /// Queues entries behind everything submitted before, to be written together. With none, the
     /// ticket only waits for those earlier ones.
     pub(crate) fn submit(&self, entries: impl IntoIterator<Item = Entry>) -> Ticket {
-        self.enqueue(entries.into_iter().map(Change::from).collect(), None)
+        self.enqueue(entries.into_iter().map(Change::from).collect(), None, false)
     }
 
     /// Like [`Journal::submit`], for changes that carry records: it first waits for room.
     pub(crate) async fn submit_batches(&self, changes: Vec<Change>) -> Ticket {
         let size_bytes: usize = changes.iter().map(|change| change.payload.len()).sum();
-        let permits = size_bytes.min(MAX_QUEUED_BYTES as usize) as u32;
+        let permits = size_bytes.min(budgets(self.shared.sharing).1) as u32;
         let room = self.shared.room.clone().acquire_many_owned(permits).await;
-        self.enqueue(changes, room.ok())
+        self.enqueue(changes, room.ok(), false)
     }
 
     /// Ends the open segment, so that the cleaner may rewrite its batches.
@@ -170,15 +241,69 @@ impl Journal {
         self.shared.replay_floor.load(Ordering::Acquire)
     }
 
-    fn enqueue(&self, changes: Vec<Change>, room: Option<OwnedSemaphorePermit>) -> Ticket {
+    fn enqueue(
+        &self,
+        changes: Vec<Change>,
+        room: Option<OwnedSemaphorePermit>,
+        catches_up: bool,
+    ) -> Ticket {
         let (reply, ticket) = oneshot::channel();
         // If the writer has ended, the dropped sender tells the ticket.
         let _ = self.queue.send(Command::Commit(Submission {
             changes,
+            premise: self.premise,
+            catches_up,
             reply,
             _room: room,
         }));
         Ticket(ticket)
+    }
+}
+
+fn budgets(sharing: Option<Sharing>) -> (usize, usize) {
+    sharing.map_or(LOCAL_BYTES, |_| SHARED_BYTES)
+}
+
+impl Shared {
+    fn commit_bytes(&self) -> usize {
+        budgets(self.sharing).0
+    }
+}
+
+impl Submission {
+    fn payload_bytes(&self) -> usize {
+        self.changes.iter().map(|change| change.payload.len()).sum()
+    }
+}
+
+impl Premise {
+    /// That no broker has joined or gone since the roster had this epoch.
+    pub(crate) fn roster(epoch: u64) -> Self {
+        Self {
+            count: |state| state.roster().epoch(),
+            value: epoch,
+        }
+    }
+
+    /// That nothing which bears on a schema has changed since `state`.
+    pub(crate) fn schemas(state: &State) -> Self {
+        Self {
+            count: State::schemas_epoch,
+            value: state.schemas_epoch(),
+        }
+    }
+
+    fn holds(self, state: &State) -> bool {
+        (self.count)(state) == self.value
+    }
+}
+
+impl Default for SegmentLimits {
+    fn default() -> Self {
+        Self {
+            size_bytes: 64 << 20,
+            entry_count: 100_000,
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The latest frames, kept so that consumers who keep up never read from storage.
+//! The payloads of the latest frames, kept so that consumers who keep up never read from storage.
 
 use std::collections::VecDeque;
 
@@ -24,6 +24,9 @@ struct Frames {
 
 impl Tail {
     pub(super) fn push(&self, segment: u64, position: u64, frame: Bytes) {
+        if frame.is_empty() {
+            return;
+        }
         let mut tail = self.0.write();
         tail.size_bytes += frame.len() + FRAME_OVERHEAD_BYTES;
         tail.frames.push_back(((segment, position), frame));
@@ -43,7 +46,8 @@ impl Tail {
             let range = located.range();
             let after = frames.partition_point(|(start, _)| *start <= (segment, range.start));
             let ((frame_segment, position), frame) = frames.get(after.checked_sub(1)?)?;
-            (*frame_segment == segment).then(|| {
+            // Another broker's payloads leave gaps.
+            (*frame_segment == segment && range.end <= position + frame.len() as u64).then(|| {
                 frame.slice((range.start - position) as usize..(range.end - position) as usize)
             })
         };

@@ -10,8 +10,8 @@ use crate::storage::{FaultyStorage, FileName, LogFile};
 pub(crate) type Row = (i64, String, Option<String>);
 
 /// A journal with small segments, on storage that can be made to fail.
-pub(crate) struct TestJournal {
-    pub(crate) storage: Arc<FaultyStorage>,
+pub(crate) struct TestJournal<S: ?Sized = FaultyStorage> {
+    pub(crate) storage: Arc<S>,
     pub(crate) journal: Journal,
     writer: JoinHandle<storage::Result<()>>,
 }
@@ -28,6 +28,26 @@ impl TestJournal {
     }
 
     async fn open(storage: Arc<FaultyStorage>) -> storage::Result<Self> {
+        let TestJournal {
+            journal, writer, ..
+        } = TestJournal::open_on(storage.clone()).await?;
+        Ok(Self {
+            storage,
+            journal,
+            writer,
+        })
+    }
+
+    /// Stops as a killed process does, and starts again on healthy storage.
+    pub(crate) async fn restart(self) -> storage::Result<Self> {
+        self.writer.abort();
+        self.storage.heal();
+        Self::open(self.storage).await
+    }
+}
+
+impl TestJournal<dyn Storage> {
+    pub(super) async fn open_on(storage: Arc<dyn Storage>) -> storage::Result<Self> {
         let limits = SegmentLimits {
             size_bytes: 200 << 10,
             entry_count: 8,
@@ -39,14 +59,9 @@ impl TestJournal {
             writer: tokio::spawn(writer.run()),
         })
     }
+}
 
-    /// Stops as a killed process does, and starts again on healthy storage.
-    pub(crate) async fn restart(self) -> storage::Result<Self> {
-        self.writer.abort();
-        self.storage.heal();
-        Self::open(self.storage).await
-    }
-
+impl<S: ?Sized> TestJournal<S> {
     /// Appends one batch of keys and values, and gives its base offset.
     pub(crate) async fn append(
         &self,
@@ -141,7 +156,9 @@ impl TestJournal {
         rows.retain(|row| (start..end).contains(&row.0));
         Ok(rows)
     }
+}
 
+impl TestJournal {
     pub(crate) async fn size_bytes(&self) -> u64 {
         self.storage
             .list()

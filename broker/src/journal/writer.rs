@@ -1,136 +1,113 @@
-//! The one task that writes the journal and applies it to the state.
+//! The one task that writes the journal: it gathers what is queued into commits, and answers.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{sleep_until, timeout_at};
 use tracing::{error, info};
 
-use super::frame::Place;
-use super::recovery::End;
-use super::{Change, Command, IndexBuilder, Outcomes, Shared, Submission, checkpoint};
-use crate::state::{Entry, PartitionId};
-use crate::storage::{FileName, LogFile, Result, StorageError};
+use super::end::End;
+use super::frame::Body;
+use super::{Change, Command, Outcomes, Shared, Submission};
+use crate::state::{Entry, PartitionId, Refusal};
+use crate::storage::{Appended, Result, StorageError};
 
-/// A commit takes no further submission once it holds this many record bytes.
-const COMMIT_BYTES: usize = 4 << 20;
 const COMMIT_ENTRIES: usize = 16_384;
-
-/// When a segment is full. These bound the replay at start, and the batches listed in memory.
-#[derive(Clone, Copy)]
-pub(crate) struct SegmentLimits {
-    pub(crate) size_bytes: u64,
-    pub(crate) entry_count: usize,
-}
-
-impl Default for SegmentLimits {
-    fn default() -> Self {
-        Self {
-            size_bytes: 64 << 20,
-            entry_count: 100_000,
-        }
-    }
-}
 
 pub(crate) struct Writer {
     shared: Arc<Shared>,
     commands: UnboundedReceiver<Command>,
-    limits: SegmentLimits,
-    place: Place,
-    entry_count: usize,
-    checkpoint: u64,
-    /// What must succeed before anything more is written.
-    repair: Option<Repair>,
-    /// For each producer whose batch was lost to a failed write, the entry that keeps its later
-    /// batches from overtaking that one. They open the next commit.
+    /// The command that ended the last group.
+    next: Option<Command>,
+    end: End,
+    /// For each producer whose batch was not written, the entry that keeps its later batches from
+    /// overtaking that one. They open the next commit.
     holds: BTreeMap<(PartitionId, i64), Entry>,
     failing: bool,
 }
 
-#[derive(Clone, Copy)]
-enum Repair {
-    /// An append failed, and may have left part of its frame.
-    Trim,
-    /// The next segment may exist already, and recovery takes only the last one for open.
-    FinishSeal,
-}
-
 impl Writer {
-    pub(super) fn new(
-        shared: Arc<Shared>,
-        commands: UnboundedReceiver<Command>,
-        end: End,
-        limits: SegmentLimits,
-    ) -> Self {
-        let End {
-            place,
-            entry_count,
-            checkpoint,
-            ..
-        } = end;
-        let holds = BTreeMap::new();
+    pub(super) fn new(shared: Arc<Shared>, commands: UnboundedReceiver<Command>, end: End) -> Self {
         Self {
             shared,
             commands,
-            limits,
-            place,
-            entry_count,
-            checkpoint,
-            repair: None,
-            holds,
+            next: None,
+            end,
+            holds: BTreeMap::new(),
             failing: false,
         }
     }
 
     /// Runs until the journal is closed, then leaves it with nothing to replay.
     pub(crate) async fn run(mut self) -> Result<()> {
-        let mut next = self.commands.recv().await;
         loop {
-            let mut following = None;
-            match next {
-                Some(Command::Commit(first)) => {
-                    let group;
-                    (group, following) = self.gather(first);
-                    self.commit(group).await;
-                }
-                Some(Command::Seal(reply)) => drop(reply.send(self.seal().await)),
-                Some(Command::Close) | None if self.place.position == 0 => return Ok(()),
-                Some(Command::Close) | None => return self.seal().await,
+            match self.next_command().await {
+                Command::Commit(first) => self.commit(first).await,
+                Command::Seal(reply) => drop(reply.send(self.end.seal().await)),
+                Command::Close if self.end.is_at_segment_start() => return Ok(()),
+                Command::Close => return self.end.seal().await,
             }
-            next = match following {
-                Some(command) => Some(command),
-                None => self.commands.recv().await,
-            };
         }
     }
 
-    /// The submissions that are waiting, and the command that ended them if one did.
-    fn gather(&mut self, first: Submission) -> (Vec<Submission>, Option<Command>) {
-        let (mut group, mut size_bytes, mut entry_count) = (Vec::new(), 0, 0);
-        let mut next = Some(Command::Commit(first));
-        while size_bytes < COMMIT_BYTES && entry_count < COMMIT_ENTRIES {
-            let Some(Command::Commit(submission)) = next else {
-                break;
+    /// Follows the other brokers while it waits.
+    async fn next_command(&mut self) -> Command {
+        loop {
+            let next_look = self.end.next_look();
+            if next_look.is_some_and(|at| at <= tokio::time::Instant::now()) {
+                let followed = self.end.catch_up().await;
+                followed.unwrap_or_else(|failure| self.report(&failure));
+            }
+            if let Some(command) = self.next.take() {
+                return command;
+            }
+            let received = match self.end.next_look() {
+                Some(at) => timeout_at(at, self.commands.recv()).await.ok(),
+                None => Some(self.commands.recv().await),
             };
-            size_bytes += submission
-                .changes
-                .iter()
-                .map(|change| change.payload.len())
-                .sum::<usize>();
-            entry_count += submission.changes.len();
-            group.push(submission);
-            next = self.commands.try_recv().ok();
+            if let Some(command) = received {
+                return command.unwrap_or(Command::Close);
+            }
         }
-        (group, next)
     }
 
-    async fn commit(&mut self, mut group: Vec<Submission>) {
-        let written = self.write(&mut group).await;
-        let mut replies: Vec<_> = match written {
+    /// Adds the submissions that are waiting, and gives the size of the group's payload.
+    fn gather(&mut self, group: &mut Vec<Submission>) -> usize {
+        let mut size_bytes: usize = group.iter().map(Submission::payload_bytes).sum();
+        let mut entry_count: usize = group.iter().map(|each| each.changes.len()).sum();
+        while self.next.is_none()
+            && size_bytes < self.shared.commit_bytes()
+            && entry_count < COMMIT_ENTRIES
+        {
+            match self.commands.try_recv() {
+                Ok(Command::Commit(submission)) => {
+                    size_bytes += submission.payload_bytes();
+                    entry_count += submission.changes.len();
+                    group.push(submission);
+                }
+                Ok(other) => self.next = Some(other),
+                Err(_) => break,
+            }
+        }
+        size_bytes
+    }
+
+    async fn commit(&mut self, first: Submission) {
+        let mut group = vec![first];
+        let size_bytes = self.gather(&mut group);
+        if has_changes(&group) {
+            let writers = self.shared.view.read().state.roster().len();
+            if let Some(at) = self.shared.storage.reserve(size_bytes, writers) {
+                sleep_until(at).await;
+                self.gather(&mut group);
+            }
+        }
+        let mut replies: Vec<_> = match self.write(&mut group).await {
             Ok(outcomes) => outcomes.into_iter().map(Ok).collect(),
             Err(failure) => {
-                self.note_failure(&failure, &group);
+                self.report(&failure);
+                group.iter().for_each(|submission| self.hold(submission));
                 vec![Err(failure.into()); group.len()]
             }
         };
@@ -140,83 +117,112 @@ impl Writer {
         }
     }
 
-    /// Makes the group's entries durable and applies them. On failure none is applied.
-    async fn write(&mut self, group: &mut [Submission]) -> Result<Vec<Outcomes>> {
-        if group.iter().all(|submission| submission.changes.is_empty()) {
-            return Ok(vec![Vec::new(); group.len()]);
-        }
-        let full = self.place.position >= self.limits.size_bytes
-            || self.entry_count >= self.limits.entry_count;
-        if full || matches!(self.repair, Some(Repair::FinishSeal)) {
-            self.seal().await?;
-        }
-        self.trim().await?;
-
-        let holds: Vec<Change> = self.holds.values().cloned().map(Change::from).collect();
-        let changes = holds
-            .iter()
-            .chain(group.iter().flat_map(|submission| &submission.changes));
-        let (frame, positions) = self.place.encode(changes);
-        let Place {
-            segment, position, ..
-        } = self.place;
-        if let Err(failure) = self
-            .shared
-            .storage
-            .append(segment, position, frame.clone())
-            .await
-        {
-            self.repair = Some(Repair::Trim);
-            // At once if possible, lest a restart find the frame whole after its clients were refused.
-            let _ = self.trim().await;
-            return Err(failure);
-        }
+    /// Makes the group's entries durable and applies them. On failure none is applied, though a
+    /// shared store may turn out to hold them after all.
+    async fn write(&mut self, group: &mut Vec<Submission>) -> Result<Vec<Outcomes>> {
+        let mut staged = None;
+        let position = loop {
+            if !has_changes(group) {
+                if group.iter().any(|submission| submission.catches_up) {
+                    self.end.catch_up().await?;
+                }
+                self.dismiss(group);
+                return Ok(vec![Vec::new(); group.len()]);
+            }
+            let (body, payload) = match &mut staged {
+                Some(staged) => staged,
+                unstaged => {
+                    let holds: Vec<_> = self.holds.values().cloned().map(Change::from).collect();
+                    let body = Body::of(
+                        holds
+                            .iter()
+                            .chain(group.iter().flat_map(|each| &each.changes)),
+                    );
+                    let payload = self
+                        .shared
+                        .storage
+                        .stage(self.end.segment(), body.payload.clone())
+                        .await?;
+                    unstaged.insert((body, payload))
+                }
+            };
+            if self.end.may_be_behind() {
+                self.end.catch_up().await?;
+            }
+            self.end.repair().await?;
+            if self.end.is_full() {
+                self.end.seal().await?;
+            }
+            // The append succeeds only at the journal's end, so this is the state that it meets.
+            if self.dismiss(group) {
+                staged = None;
+                continue;
+            }
+            match self.end.append(body, payload).await? {
+                (Appended::Done, position) => break position,
+                (Appended::Taken, _) => {}
+                (Appended::StageAgain, _) => staged = None,
+            }
+        };
         if std::mem::take(&mut self.failing) {
             info!("the journal is writable again");
         }
-        self.holds.clear();
-        self.place.advance(frame.len());
-        self.shared.tail.push(segment, position, frame);
-        Ok(self.apply(holds, group, positions))
+        let mut entries: Vec<_> = std::mem::take(&mut self.holds).into_values().collect();
+        let hold_count = entries.len();
+        let counts: Vec<_> = group.iter().map(|each| each.changes.len()).collect();
+        entries.extend(
+            group
+                .iter_mut()
+                .flat_map(|each| each.changes.drain(..))
+                .map(|change| change.entry),
+        );
+        let mut outcomes = self
+            .end
+            .apply(entries, position)
+            .into_iter()
+            .skip(hold_count);
+        Ok(counts
+            .into_iter()
+            .map(|count| outcomes.by_ref().take(count).collect())
+            .collect())
     }
 
-    fn apply(
-        &mut self,
-        holds: Vec<Change>,
-        group: &mut [Submission],
-        positions: Vec<u32>,
-    ) -> Vec<Outcomes> {
-        let (entry_count, mut woken) = (positions.len(), Vec::new());
-        let mut positions = positions.into_iter();
-        let mut view = self.shared.view.write();
-        let mut apply = |changes: Vec<Change>| -> Outcomes {
-            let each = changes
-                .into_iter()
-                .zip(&mut positions)
-                .map(|(change, position)| {
-                    change.entry.wakes(&view.state, &mut woken);
-                    view.state.apply(change.entry, position)
-                });
-            each.collect()
+    /// Refuses the submissions that were made on grounds that no longer hold. Says if there were any.
+    fn dismiss(&mut self, group: &mut Vec<Submission>) -> bool {
+        if self.shared.sharing.is_none() {
+            return false;
+        }
+        let dismissed: Vec<_> = {
+            let view = self.shared.view.read();
+            let is_member = view.state.roster().seat(self.shared.instance).is_some();
+            let is_stale = |submission: &mut Submission| {
+                submission
+                    .premise
+                    .is_some_and(|premise| !premise.holds(&view.state))
+                    || !is_member
+                        && submission
+                            .changes
+                            .iter()
+                            .any(|change| change.entry.needs_member())
+            };
+            group.extract_if(.., is_stale).collect()
         };
-        apply(holds);
-        let outcomes = group
-            .iter_mut()
-            .map(|each| apply(std::mem::take(&mut each.changes)))
-            .collect();
-        drop(view);
-        // One entry may put a marker in many partitions, and each takes memory until the seal.
-        self.entry_count += entry_count.max(woken.len());
-        woken.dedup();
-        self.shared.watchers.wake(&woken);
-        outcomes
+        let any = !dismissed.is_empty();
+        for submission in dismissed {
+            self.hold(&submission);
+            let _ = submission.reply.send(Err(Refusal::Overtaken));
+        }
+        any
     }
 
-    fn note_failure(&mut self, failure: &StorageError, group: &[Submission]) {
+    fn report(&mut self, failure: &StorageError) {
         if !std::mem::replace(&mut self.failing, true) {
             error!("{failure}; writes are refused until it succeeds");
         }
-        for change in group.iter().flat_map(|submission| &submission.changes) {
+    }
+
+    fn hold(&mut self, unwritten: &Submission) {
+        for change in &unwritten.changes {
             let (partition, batch, at) = match change.entry {
                 Entry::Append(append) => (append.partition, append.producer_batch(), append.at),
                 Entry::RefuseBatch {
@@ -238,44 +244,10 @@ impl Writer {
             }
         }
     }
+}
 
-    async fn trim(&mut self) -> Result<()> {
-        if let Some(Repair::Trim) = self.repair {
-            self.shared
-                .storage
-                .truncate(self.place.segment, self.place.position)
-                .await?;
-            self.repair = None;
-        }
-        Ok(())
-    }
-
-    /// Stores the open segment's index, begins the next segment, and takes a checkpoint.
-    async fn seal(&mut self) -> Result<()> {
-        self.trim().await?;
-        let (storage, sealed) = (self.shared.storage.clone(), self.place.segment);
-        let (index, extents) =
-            IndexBuilder::of_open_segment(&self.shared.view.read().state, sealed);
-        if !extents.is_empty() {
-            storage
-                .put(FileName::Index(LogFile::Segment(sealed)), index)
-                .await?;
-        }
-        self.repair = Some(Repair::FinishSeal);
-        storage.truncate(sealed + 1, 0).await?;
-        self.repair = None;
-
-        self.place = Place::start_of(self.place.cluster_id, sealed + 1);
-        self.entry_count = 0;
-        {
-            let mut view = self.shared.view.write();
-            view.state.seal(extents);
-            view.open_segment = sealed + 1;
-        }
-        let state = checkpoint::encode(&self.shared.view.read().state);
-        storage.put(FileName::Checkpoint(sealed + 1), state).await?;
-        let previous = std::mem::replace(&mut self.checkpoint, sealed + 1);
-        self.shared.replay_floor.store(previous, Ordering::Release);
-        Ok(())
-    }
+fn has_changes(group: &[Submission]) -> bool {
+    group
+        .iter()
+        .any(|submission| !submission.changes.is_empty())
 }

@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use lake_schema::{Columns, RowBuilder, TopicSchema};
+use object_store::PutPayload;
 
 use super::LakeError;
 use super::metadata_column::{Keys, MetadataColumn, check_metadata, field};
@@ -48,7 +48,7 @@ pub(super) struct Input {
 
 /// A finished file, and its table's chain once it is stored.
 pub(super) struct Output {
-    pub(super) bytes: Bytes,
+    pub(super) bytes: PutPayload,
     pub(super) chain: FileChain,
 }
 
@@ -96,13 +96,21 @@ impl Encoder {
     }
 
     /// The table's file and that of its rejects, covering the offsets up to `end_offset`.
-    pub(super) fn finish(mut self, end_offset: i64) -> Result<[Option<Output>; 2], LakeError> {
+    pub(super) fn finish(
+        mut self,
+        end_offset: i64,
+        last_batch: Option<u32>,
+    ) -> Result<[Option<Output>; 2], LakeError> {
         self.step()?;
         Ok([
-            self.table_file
-                .finish(self.progress.table, end_offset, Some(self.columns))?,
+            self.table_file.finish(
+                self.progress.table,
+                end_offset,
+                last_batch,
+                Some(self.columns),
+            )?,
             self.rejects_file
-                .finish(self.progress.rejects, end_offset, None)?,
+                .finish(self.progress.rejects, end_offset, last_batch, None)?,
         ])
     }
 
@@ -185,11 +193,13 @@ impl CountedFile {
         self,
         before: FileChain,
         end_offset: i64,
+        last_batch: Option<u32>,
         columns: Option<Arc<Columns>>,
     ) -> Result<Option<Output>, LakeError> {
         let footer = Footer {
             start_offset: before.end_offset,
             end_offset,
+            last_batch,
             rows_so_far: before.rows + self.rows,
             columns,
         };

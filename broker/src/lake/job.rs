@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use crc_fast::crc32_iscsi;
 use lake_schema::Columns;
 use tracing::warn;
 
@@ -13,7 +14,7 @@ use super::encoder::{Encoder, Input, Output};
 use super::store::{Created, FileKey, TableName};
 use super::{LakeError, Shared};
 use crate::journal::StoredBatch;
-use crate::state::{Entry, FileChain, LakeProgress, PartitionId, Table};
+use crate::state::{Entry, FileChain, LakeProgress, PartitionId, Refusal, Table};
 use crate::task::blocking;
 
 /// The log is read in pieces of this size.
@@ -25,6 +26,8 @@ pub(super) struct Job {
     /// With progress at this offset or beyond, the job only checks that the last files are there.
     pub(super) goal: i64,
     pub(super) span: Span,
+    /// Whether to check what the last files say of themselves, and not only that they are there.
+    pub(super) reads_footers: bool,
 }
 
 /// How much of the log goes into a file.
@@ -55,16 +58,19 @@ impl Job {
         if progress == start.progress && progress.next_offset < self.goal.min(start.end_offset) {
             progress = self.write(&start).await?;
         }
-        if progress != start.progress {
-            self.shared
-                .journal
-                .commit(Entry::LakeProgress {
-                    partition: self.partition,
-                    progress,
-                })
-                .await?;
+        if progress == start.progress {
+            return Ok(());
         }
-        Ok(())
+        let entry = Entry::LakeProgress {
+            partition: self.partition,
+            from: start.progress,
+            progress,
+        };
+        match self.shared.journal.commit(entry).await {
+            // The next job starts from the other broker's progress.
+            Ok(_) | Err(Refusal::Overtaken) => Ok(()),
+            Err(failure) => Err(failure.into()),
+        }
     }
 
     fn start(&self) -> Option<Start> {
@@ -96,7 +102,10 @@ impl Job {
             else {
                 continue;
             };
-            if store.exists(name, &last).await? {
+            let is_there = store.exists(name, &last).await?;
+            if is_there
+                && (!self.reads_footers || store.footer(name, &last).await?.chain() == *chain)
+            {
                 continue;
             }
             let files = store.list(name, Some(self.partition.index)).await?;
@@ -104,7 +113,7 @@ impl Job {
                 .iter()
                 .rfind(|key| key.short_topic_id == last.short_topic_id)
             {
-                Some(newest) => store.footer(name, newest).await?.chain(),
+                Some(newest) => self.adopt(name, newest).await?,
                 None => FileChain::default(),
             };
             let resume = chain.end_offset.max(start.retained_from);
@@ -113,7 +122,7 @@ impl Job {
         }
         if let Some(missing) = missing {
             warn!(
-                "{missing} is gone; writing again what the log holds from offset {}",
+                "{missing} is gone or has changed; writing again what the log holds from offset {}",
                 progress.next_offset
             );
         }
@@ -149,7 +158,8 @@ impl Job {
                 break encoder.next_offset();
             }
         };
-        let [table, rejects] = blocking(move || encoder.finish(end_offset)).await?;
+        let last_batch = self.fingerprint_before(end_offset).await?;
+        let [table, rejects] = blocking(move || encoder.finish(end_offset, last_batch)).await?;
 
         // Rejects first: a file of the table is taken to mean that all of its range has landed.
         let mut progress = start.progress;
@@ -184,8 +194,43 @@ impl Job {
         );
         match store.create(name, &key, output.bytes).await? {
             Created::Yes => Ok(output.chain),
-            Created::AlreadyThere => Ok(store.footer(name, &key).await?.chain()),
+            Created::AlreadyThere => self.adopt(name, &key).await,
         }
+    }
+
+    /// The chain that ends in a file which this job did not write, if the log bears that file out.
+    async fn adopt(&self, name: &TableName, key: &FileKey) -> Result<FileChain, LakeError> {
+        let Shared { store, journal, .. } = &*self.shared;
+        let footer = store.footer(name, key).await?;
+        journal.catch_up().await?;
+        let last_batch = self.fingerprint_before(footer.end_offset).await?;
+        let state = journal.state();
+        let log = state
+            .stored_partition(self.partition)
+            .map(|stored| &stored.log);
+        let is_intact = log.is_some_and(|log| {
+            footer.end_offset
+                > state
+                    .retained_from(self.partition)
+                    .max(log.compaction.clean_offset)
+        });
+        match is_intact && last_batch != footer.last_batch {
+            true => Err(LakeError::Diverged(store.describe(name, key))),
+            false => Ok(footer.chain()),
+        }
+    }
+
+    /// The CRC of the batch that holds the offset before `end_offset`.
+    async fn fingerprint_before(&self, end_offset: i64) -> Result<Option<u32>, LakeError> {
+        let reader = self.shared.journal.reader().await;
+        let located = reader
+            .locate(self.partition, end_offset - 1..end_offset, 0)
+            .await?;
+        Ok(reader
+            .load(&located)
+            .await?
+            .first()
+            .map(|stored| crc32_iscsi(&stored.bytes)))
     }
 
     fn input(&self, table: &Table, stored: StoredBatch) -> Result<Input, LakeError> {
@@ -205,9 +250,14 @@ impl Job {
     /// glob, a reader would silently cast a column whose type differs between files.
     async fn columns(&self, start: &Start) -> Result<Arc<Columns>, LakeError> {
         let (store, name) = (&self.shared.store, &start.names[0]);
-        let mut known = self.shared.inherited.lock().await;
-        let inherited = match known.get(&self.partition.topic) {
-            Some(inherited) => inherited.clone(),
+        let known = self
+            .shared
+            .inherited
+            .lock()
+            .get(&self.partition.topic)
+            .cloned();
+        let inherited = match known {
+            Some(inherited) => inherited,
             None => {
                 let own = FileKey::new(self.partition, 0).short_topic_id;
                 let files = store.list(name, None).await?;
@@ -237,7 +287,10 @@ impl Job {
                 ))
             })?;
         }
-        known.insert(self.partition.topic, inherited);
+        self.shared
+            .inherited
+            .lock()
+            .insert(self.partition.topic, inherited);
         Ok(columns.into())
     }
 }

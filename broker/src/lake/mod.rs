@@ -46,7 +46,7 @@ struct Shared {
     /// Jobs share it; moving or deleting a table's files takes it alone.
     files: RwLock<()>,
     /// The columns of the files that earlier topics of the same name left in each topic's folder.
-    inherited: tokio::sync::Mutex<HashMap<TopicId, Arc<[Columns]>>>,
+    inherited: Mutex<HashMap<TopicId, Arc<[Columns]>>>,
     /// Why each failing topic's last write failed.
     failures: Mutex<HashMap<TopicId, String>>,
 }
@@ -62,6 +62,11 @@ enum LakeError {
     },
     #[error("{path} was not written by lake, or is damaged: {reason}")]
     Foreign { path: String, reason: String },
+    #[error(
+        "{0} holds other records than the log does, as after the log is restored from a backup; \
+         `lake rebuild` sets the table aside and writes it from the log"
+    )]
+    Diverged(String),
     #[error("{0}")]
     Schema(String),
     #[error("cannot encode Parquet: {0}")]
@@ -80,6 +85,7 @@ enum LakeError {
 pub(crate) struct Rebuilding {
     pub(crate) set_aside: Option<String>,
     pub(crate) dropped_offsets: i64,
+    pub(crate) compacted: bool,
 }
 
 impl Lake {
@@ -105,6 +111,11 @@ impl Lake {
 
     pub(crate) fn location(&self) -> String {
         self.shared.store.location()
+    }
+
+    /// The same, as it reads from any working directory.
+    pub(crate) fn absolute_location(&self) -> String {
+        self.shared.store.absolute_location()
     }
 
     pub(crate) fn failure(&self, topic: TopicId) -> Option<String> {
@@ -148,6 +159,7 @@ impl Lake {
             ..
         } = &*self.shared;
         check_topic_name(name).map_err(|refusal| refusal.to_string())?;
+        self.check_alone()?;
         let _alone = files.write().await;
         let named = |topic: &&Topic| topic.name == name;
         let topics: Vec<_> = journal
@@ -188,6 +200,7 @@ impl Lake {
             inherited,
             ..
         } = &*self.shared;
+        self.check_alone()?;
         let _alone = files.write().await;
         let topic = journal
             .state()
@@ -211,7 +224,7 @@ impl Lake {
                 .map_err(|error| error.to_string())?;
             set_aside = set_aside.or(moved);
         }
-        inherited.lock().await.remove(&topic);
+        inherited.lock().remove(&topic);
         let restarted = journal.commit(Entry::RestartTable { topic, schema }).await;
         restarted.map_err(|refusal| refusal.to_string())?;
         let _ = self.commands.send(Command::Look);
@@ -226,8 +239,26 @@ impl Lake {
             .flat_map(|topic| &topic.partitions);
         Ok(Rebuilding {
             set_aside,
+            compacted: partitions
+                .clone()
+                .any(|each| each.log.compaction.clean_offset > 0),
             dropped_offsets: partitions.map(|each| each.lake.next_offset).sum(),
         })
+    }
+
+    /// Nothing here can keep another broker from adding a file to a table that is being moved.
+    fn check_alone(&self) -> Result<(), String> {
+        match self
+            .shared
+            .journal
+            .seat()
+            .is_some_and(|seat| seat.is_alone())
+        {
+            true => Ok(()),
+            false => Err(
+                "other brokers may be writing this table: stop all but one, and try again".into(),
+            ),
+        }
     }
 
     async fn flush_all(&self, persistence: Persistence) -> Result<(), String> {

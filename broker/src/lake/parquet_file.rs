@@ -1,11 +1,12 @@
 //! One Parquet file: how it is encoded, and what its footer tells a writer that finds it.
 
+use std::io;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Schema};
-use bytes::Bytes;
 use lake_schema::Columns;
+use object_store::{PutPayload, PutPayloadMut};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding, LogicalType, ZstdLevel};
 use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
@@ -22,10 +23,25 @@ const ROW_GROUP_ROWS: usize = 128 << 10;
 /// A column with more distinct values than fit here is written plain from then on, which for ids
 /// and free text is both faster and smaller.
 const DICTIONARY_BYTES: usize = 128 << 10;
+const BLOCK_BYTES: usize = 256 << 10;
 
 /// A file being written, in memory. It takes its columns from the first rows.
 #[derive(Default)]
-pub(super) struct ParquetFile(Option<ArrowWriter<Vec<u8>>>);
+pub(super) struct ParquetFile(Option<ArrowWriter<Blocks>>);
+
+/// Bytes in blocks, so that a growing file is never copied.
+struct Blocks(PutPayloadMut);
+
+impl io::Write for Blocks {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.extend_from_slice(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 /// What a file says of itself, as JSON under the footer's key `lake`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,6 +51,8 @@ pub(super) struct Footer {
     pub(super) end_offset: i64,
     /// The rows of this partition's files so far, this one included.
     pub(super) rows_so_far: u64,
+    /// The CRC of the range's last record batch, which ties the file to the log that it came from.
+    pub(super) last_batch: Option<u32>,
     /// Absent in a table of rejects.
     pub(super) columns: Option<Arc<Columns>>,
 }
@@ -48,7 +66,7 @@ impl ParquetFile {
             unopened => {
                 let properties = properties(rows.schema_ref())?;
                 unopened.insert(ArrowWriter::try_new(
-                    Vec::new(),
+                    Blocks(PutPayloadMut::new().with_block_size(BLOCK_BYTES)),
                     rows.schema(),
                     Some(properties),
                 )?)
@@ -65,13 +83,13 @@ impl ParquetFile {
     }
 
     /// The file's bytes, if it was given any rows.
-    pub(super) fn finish(self, footer: &Footer) -> Result<Option<Bytes>, LakeError> {
+    pub(super) fn finish(self, footer: &Footer) -> Result<Option<PutPayload>, LakeError> {
         let Some(mut writer) = self.0 else {
             return Ok(None);
         };
         let footer = serde_json::to_string(footer).expect("a footer always serialises");
         writer.append_key_value_metadata(KeyValue::new(FOOTER_KEY.into(), footer));
-        Ok(Some(writer.into_inner()?.into()))
+        Ok(Some(writer.into_inner()?.0.freeze()))
     }
 }
 

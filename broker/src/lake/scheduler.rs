@@ -11,7 +11,7 @@ use tracing::{error, info};
 use super::job::{Job, Span};
 use super::policy::{self, FULL_FILE_LOG_BYTES, Quiet};
 use super::{LakeError, Shared};
-use crate::state::{PartitionId, State, Topic, TopicId};
+use crate::state::{PartitionId, Seat, State, Topic, TopicId};
 
 /// How often the log is looked at while records are waiting.
 const TICK: Duration = Duration::from_millis(100);
@@ -157,17 +157,18 @@ impl Scheduler {
         self.slots
             .retain(|id, slot| matches!(slot.stage, Stage::Running { .. }) || has_table(id.topic));
         self.shared.failures.lock().retain(|id, _| has_table(*id));
-        if let Ok(mut inherited) = self.shared.inherited.try_lock() {
-            inherited.retain(|id, _| has_table(*id));
-        }
+        self.shared.inherited.lock().retain(|id, _| has_table(*id));
         for flush in &mut self.flushes {
             flush.goals.retain(|id, _| has_table(id.topic));
         }
+        let seat = state.roster().seat(self.shared.journal.instance());
         let tables = state.stored_topics().filter(|topic| topic.table.is_some());
-        tables.fold(false, |waiting, topic| self.look_at(topic, now) | waiting)
+        tables.fold(false, |waiting, topic| {
+            self.look_at(topic, seat, now) | waiting
+        })
     }
 
-    fn look_at(&mut self, topic: &Topic, now: Instant) -> bool {
+    fn look_at(&mut self, topic: &Topic, seat: Option<Seat>, now: Instant) -> bool {
         let interval = self.flush_interval;
         let quiet = self
             .topics
@@ -182,14 +183,16 @@ impl Scheduler {
         let all_due = topic.deleted || (waiting && quiet.is_due(end, now));
 
         for (id, partition) in topic.each_partition() {
+            // A flush writes other brokers' partitions too, which is harmless.
+            let is_ours = seat.is_some_and(|seat| seat.has(id));
             let unwritten = || Slot {
-                checked: !partition.lake.has_files(),
+                checked: !partition.lake.has_files() || !is_ours,
                 ..Slot::default()
             };
             let slot = self.slots.entry(id).or_insert_with(unwritten);
             let (next, end) = (partition.lake.next_offset, topic.lake_end(partition));
             // What an earlier goal covers is already on its way.
-            if end > next.max(slot.goal) {
+            if is_ours && end > next.max(slot.goal) {
                 let waited = now - *slot.waiting_since.get_or_insert(now);
                 let log_bytes = partition.log.bytes_from(next.max(slot.goal));
                 if all_due || policy::is_ripe(waited, log_bytes, interval) {
@@ -228,6 +231,7 @@ impl Scheduler {
             let Some(slot) = self.slots.get_mut(&id) else {
                 continue;
             };
+            let reads_footers = !slot.checked;
             (slot.stage, slot.checked) = (
                 Stage::Running {
                     since: Instant::now(),
@@ -243,6 +247,7 @@ impl Scheduler {
                 partition: id,
                 goal: slot.goal,
                 span,
+                reads_footers,
             };
             self.job_log_bytes += log_bytes;
             self.jobs

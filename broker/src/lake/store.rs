@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
@@ -23,6 +22,7 @@ use crate::state::PartitionId;
 const STAGING: &str = "@staging";
 /// A staged file this old was left by a crash, and is not another broker's work in progress.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
+const MAX_FOLDER_BYTES: usize = 255;
 
 pub(crate) struct LakeStore {
     location: Location,
@@ -67,6 +67,15 @@ impl LakeStore {
         })
     }
 
+    pub(super) fn absolute_location(&self) -> String {
+        match &self.location {
+            Location::Folder(path) if let Ok(path) = path.canonicalize() => {
+                path.display().to_string()
+            }
+            other => other.to_string(),
+        }
+    }
+
     pub(super) fn location(&self) -> String {
         self.location.to_string()
     }
@@ -80,9 +89,9 @@ impl LakeStore {
         &self,
         table: &TableName,
         key: &FileKey,
-        bytes: Bytes,
+        payload: PutPayload,
     ) -> Result<Created, LakeError> {
-        let (path, payload) = (key.path(table), PutPayload::from(bytes));
+        let path = key.path(table);
         let created = match self.location {
             Location::Folder(_) => self.create_by_link(&path, payload).await,
             _ => self
@@ -179,7 +188,7 @@ impl LakeStore {
         table: &TableName,
         suffix: &str,
     ) -> Result<Option<String>, LakeError> {
-        let aside = TableName(format!("{}{suffix}", table.0)).path();
+        let aside = TableName::suffixed(&table.0, suffix).path();
         let mut paths = self.paths(&table.path()).await?;
         // Newest first, so that a move that is cut short leaves each partition's files unbroken.
         paths.sort_unstable_by(|a, b| b.cmp(a));
@@ -202,11 +211,13 @@ impl LakeStore {
         linked
     }
 
+    /// Other people's files may lie in the same folder, and are left alone.
     async fn paths(&self, folder: &Path) -> Result<Vec<Path>, LakeError> {
         let paths = self
             .store
             .list(Some(folder))
             .map_ok(|file| file.location)
+            .try_filter(|path| std::future::ready(FileKey::parse(path).is_some()))
             .try_collect();
         paths.await.map_err(self.failed("list", folder))
     }
@@ -240,7 +251,20 @@ impl LakeStore {
 impl TableName {
     /// A topic's table, and its table of rejects.
     pub(super) fn both(topic: &str) -> [Self; 2] {
-        [Self(topic.into()), Self(format!("{topic}@rejected"))]
+        [Self(topic.into()), Self::suffixed(topic, "@rejected")]
+    }
+
+    /// A name that would be too long for a folder loses its end, and gains its checksum.
+    fn suffixed(name: &str, suffix: &str) -> Self {
+        let room = MAX_FOLDER_BYTES - suffix.len();
+        Self(match name.len() <= room {
+            true => format!("{name}{suffix}"),
+            false => format!(
+                "{}@{:08x}{suffix}",
+                &name[..room - 9],
+                crc_fast::crc32_iscsi(name.as_bytes())
+            ),
+        })
     }
 
     fn path(&self) -> Path {

@@ -58,6 +58,11 @@ impl SchemaLocation {
         self.location.to_string()
     }
 
+    /// Whether it is the default folder, and there is none.
+    pub(super) fn is_absent(&self) -> bool {
+        self.store.is_none() && matches!(&self.location, Location::Folder(path) if !path.is_dir())
+    }
+
     pub(crate) async fn load(&self) -> Result<SchemaFiles, Error> {
         self.read(self.list().await?).await
     }

@@ -21,7 +21,7 @@ use proposal::{Moment, Standing, compile};
 use subjects::FileSubjects;
 
 use crate::Error;
-use crate::journal::Journal;
+use crate::journal::{Journal, Premise};
 use crate::state::{
     Configs, Entry, NewSchema, Refusal, Registry, RegistryChange, SchemaVersion, State, Table,
     Topic, TopicId, TopicSettings,
@@ -66,6 +66,8 @@ struct Plan {
 
 /// The sole right to change schemas and the registry.
 pub(crate) struct Turn<'a> {
+    /// The lock keeps out this broker's other changes, and this those of other brokers.
+    premise: Mutex<Premise>,
     schemas: &'a Schemas,
     shown: tokio::sync::RwLockWriteGuard<'a, Option<FileSubjects>>,
 }
@@ -191,17 +193,23 @@ impl Schemas {
         }
     }
 
-    /// The entries that put the files in force as the broker starts.
-    pub(crate) async fn changes_at_start(&self) -> Result<Vec<Entry>, Error> {
-        let mut shown = self.turn.write().await;
-        let (plan, files) = self.plan_all(&shown, Moment::Start).await;
-        *shown = Some(files);
+    /// Puts the files in force as the broker starts.
+    pub(crate) async fn start(&self) -> Result<(), Error> {
         let has_file = |(name, _): &(String, String)| {
             !matches!(self.on_file(&self.journal.state(), name), Ok(None))
         };
-        match plan.problems.into_iter().find(has_file) {
-            Some((_, reason)) => Err(Error::Schema(reason)),
-            None => Ok(plan.entries),
+        loop {
+            let mut turn = self.turn().await;
+            let (plan, files) = self.plan_all(&turn.shown, Moment::Start).await;
+            if let Some((_, reason)) = plan.problems.into_iter().find(has_file) {
+                return Err(Error::Schema(reason));
+            }
+            match turn.commit(plan.entries).await {
+                Err(Refusal::Overtaken) if self.journal.seat().is_some() => continue,
+                committed => committed?,
+            }
+            *turn.shown = Some(files);
+            return Ok(());
         }
     }
 
@@ -229,7 +237,10 @@ impl Schemas {
         let shown = self.turn.write().await;
         // A holder that was cancelled may have left its entries in the queue.
         let _ = self.journal.submit([]).await;
+        // If this fails, so does the commit.
+        let _ = self.journal.catch_up().await;
         Turn {
+            premise: Premise::schemas(&self.journal.state()).into(),
             schemas: self,
             shown,
         }
@@ -285,7 +296,7 @@ impl Schemas {
     /// A plan for every topic and subject, and the files that the registry shows after it.
     async fn plan_all(&self, shown: &Option<FileSubjects>, at: Moment) -> (Plan, FileSubjects) {
         let files = subjects::of_files(self.described());
-        let are_shown = shown.as_ref() == Some(&files);
+        let are_shown = shown.as_ref() == Some(&files) || self.relies_on_journal();
         let standings: Vec<_> = {
             let state = self.journal.state();
             let topics = state.topics();
@@ -317,7 +328,18 @@ impl Schemas {
         }
     }
 
+    /// A broker that starts from a shared store with no schema folder keeps the schemas stored there.
+    fn relies_on_journal(&self) -> bool {
+        self.journal.is_shared() && self.location.is_absent()
+    }
+
     fn on_file(&self, state: &State, name: &str) -> Result<Option<SchemaSource>, String> {
+        if self.relies_on_journal() {
+            let stored = state.topic_named(name).ok().and_then(Topic::schema);
+            return Ok(stored
+                .filter(|source| proposal::has_file(source))
+                .map(|source| SchemaSource::clone(source)));
+        }
         let exists = |other: &str| other == name || state.topic_named(other).is_ok();
         self.files
             .read()
@@ -355,7 +377,9 @@ impl Turn<'_> {
 
     /// Stores entries together, and gives the first refusal among them.
     pub(crate) async fn commit(&self, entries: Vec<Entry>) -> Result<(), Refusal> {
-        let outcomes = self.schemas.journal.submit(entries).await?;
+        let journal = self.schemas.journal.given(*self.premise.lock());
+        let outcomes = journal.submit(entries).await?;
+        *self.premise.lock() = Premise::schemas(&journal.state());
         outcomes
             .into_iter()
             .try_for_each(|outcome| outcome.map(drop))

@@ -183,7 +183,7 @@ impl Standing {
     }
 }
 
-fn has_file(source: &SchemaSource) -> bool {
+pub(super) fn has_file(source: &SchemaSource) -> bool {
     Part::BOTH
         .iter()
         .any(|part| source.part(*part).file.is_some())

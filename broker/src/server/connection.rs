@@ -61,7 +61,13 @@ pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: Cancellation
         return;
     };
     let broker = node.advertised.clone().unwrap_or_else(|| local.into());
-    let client = Client { node, peer, broker };
+    let seat = node.journal.seat();
+    let client = Client {
+        node,
+        peer,
+        broker,
+        seat,
+    };
     let input = Input {
         buffer: BytesMut::new(),
         read_bytes: READ_BYTES.0,

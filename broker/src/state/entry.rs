@@ -3,11 +3,12 @@
 use bytes::Bytes;
 use lake_wire::batch::{Marker, ProducerStamp};
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::{
-    Compaction, ConfigChange, Configs, Extent, GroupChange, LakeProgress, NewSchema, PartitionId,
-    ProducerSession, RegistryChange, SchemaVersion, State, Topic, TopicId, TransactionChange,
-    TransactionVersion,
+    Card, Compaction, ConfigChange, Configs, Extent, GroupChange, LakeProgress, NewSchema,
+    PartitionId, ProducerSession, RegistryChange, SchemaVersion, State, Topic, TopicId,
+    TransactionChange, TransactionVersion,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,8 +77,10 @@ pub(crate) enum Entry {
         partition: PartitionId,
         compaction: Compaction,
     },
+    /// Refused unless the progress is still `from`: another broker may have gone further.
     LakeProgress {
         partition: PartitionId,
+        from: LakeProgress,
         progress: LakeProgress,
     },
     Group {
@@ -97,6 +100,10 @@ pub(crate) enum Entry {
     ExpireTransactors {
         idle_since: i64,
     },
+    /// A broker of a shared journal is alive.
+    Beat(Card),
+    /// The broker with this instance id has stopped.
+    Leave(Uuid),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -136,6 +143,27 @@ pub(crate) enum Outcome {
 }
 
 impl Entry {
+    /// Whether a broker that was dropped from the roster must not write it. Such a broker may have
+    /// slept on its clients' requests, while they went on elsewhere.
+    pub(crate) fn needs_member(&self) -> bool {
+        !matches!(
+            self,
+            Self::Beat(_) | Self::Leave(_) | Self::LakeProgress { .. }
+        )
+    }
+
+    pub(super) fn bears_on_schemas(&self) -> bool {
+        matches!(
+            self,
+            Self::CreateTopic { .. }
+                | Self::AlterTopic { .. }
+                | Self::SetSchema { .. }
+                | Self::RestartTable { .. }
+                | Self::ReplaceUnusedTable { .. }
+                | Self::Registry(_)
+        )
+    }
+
     /// How many bytes of record batch follow the entry.
     pub(crate) fn payload_bytes(&self) -> usize {
         match self {

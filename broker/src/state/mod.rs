@@ -10,6 +10,7 @@ mod log;
 mod producer;
 mod refusal;
 mod registry;
+mod roster;
 mod table;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -35,7 +36,9 @@ pub(crate) use refusal::{RecordFault, Refusal};
 pub(crate) use registry::{
     CompatibilityLevel, Reference, RegisteredSchema, Registry, RegistryChange, Version,
 };
+pub(crate) use roster::{Card, Duty, Roster, Seat};
 pub(crate) use table::{FileChain, LakeProgress, NewSchema, SchemaVersion, Table};
+use topic::unified;
 pub(crate) use topic::{Partition, PartitionId, Topic, TopicId, check_topic_name};
 pub(crate) use topic_config::{ConfigChange, Configs, TopicSettings, change_configs};
 pub(crate) use transaction::{
@@ -53,6 +56,9 @@ pub(crate) struct State {
     topics: BTreeMap<TopicId, Topic>,
     /// The topics that clients see.
     names: BTreeMap<String, TopicId>,
+    /// The same by their [`unified`] names, and how many partitions they have in all.
+    unified_names: BTreeMap<String, TopicId>,
+    partition_count: usize,
     /// Rises whenever a topic or partition appears or goes.
     topics_epoch: u64,
     next_producer_id: i64,
@@ -64,6 +70,11 @@ pub(crate) struct State {
     group_configs: BTreeMap<String, Configs>,
     /// Shared, so that it can be read at length without holding up commits.
     registry: Arc<Registry>,
+    /// Rises whenever a schema, or what bears on one, changes.
+    schemas_epoch: u64,
+    /// Rises whenever extents are replaced.
+    rewrites: u64,
+    roster: Roster,
 }
 
 impl State {
@@ -72,10 +83,15 @@ impl State {
             cluster_id,
             topics: BTreeMap::new(),
             names: BTreeMap::new(),
+            unified_names: BTreeMap::new(),
+            partition_count: 0,
             topics_epoch: 0,
             next_producer_id: 0,
             transactions: Transactions::default(),
             next_pack: 0,
+            schemas_epoch: 0,
+            rewrites: 0,
+            roster: Roster::default(),
             groups: BTreeMap::new(),
             group_configs: BTreeMap::new(),
             registry: Arc::default(),
@@ -86,7 +102,10 @@ impl State {
     /// A refused entry changes nothing, but that a refused batch may begin its producer's
     /// transaction, and stop it from skipping ahead.
     pub(crate) fn apply(&mut self, entry: Entry, position: u32) -> Result<Outcome, Refusal> {
+        self.schemas_epoch += u64::from(entry.bears_on_schemas());
         match entry {
+            Entry::Beat(card) => self.roster.beat(card),
+            Entry::Leave(instance) => self.roster.leave(instance),
             Entry::Append(append) => {
                 if let Some(batch) = append.producer_batch() {
                     self.admit(append.partition, batch, append.at)?;
@@ -124,6 +143,8 @@ impl State {
             } => {
                 self.check_new_topic(&name, partition_count)?;
                 self.names.insert(name.clone(), id);
+                self.unified_names.insert(unified(&name), id);
+                self.partition_count += partition_count as usize;
                 self.topics
                     .insert(id, Topic::new(id, name, partition_count, configs, schema));
                 self.topics_epoch += 1;
@@ -134,7 +155,9 @@ impl State {
             } => {
                 self.check_new_partitions(topic, partition_count)?;
                 let partitions = &mut self.topic_mut(topic)?.partitions;
+                let added = partition_count as usize - partitions.len();
                 partitions.resize_with(partition_count as usize, Partition::default);
+                self.partition_count += added;
                 self.topics_epoch += 1;
             }
             Entry::DeleteTopic { topic } => self.delete_topic(topic)?,
@@ -173,6 +196,7 @@ impl State {
                 self.stored_partition_mut(partition)?
                     .log
                     .replace(&old, new)?;
+                self.rewrites += 1;
             }
             Entry::Compacted {
                 partition,
@@ -182,9 +206,14 @@ impl State {
             }
             Entry::LakeProgress {
                 partition,
+                from,
                 progress,
             } => {
-                self.stored_partition_mut(partition)?.lake = progress;
+                let current = &mut self.stored_partition_mut(partition)?.lake;
+                if *current != from {
+                    return Err(Refusal::Overtaken);
+                }
+                *current = progress;
                 self.release(partition);
             }
             Entry::Group { id, change } => self.change_group(id, change),
@@ -205,6 +234,18 @@ impl State {
 
     pub(crate) fn topics_epoch(&self) -> u64 {
         self.topics_epoch
+    }
+
+    pub(crate) fn schemas_epoch(&self) -> u64 {
+        self.schemas_epoch
+    }
+
+    pub(crate) fn rewrites(&self) -> u64 {
+        self.rewrites
+    }
+
+    pub(crate) fn roster(&self) -> &Roster {
+        &self.roster
     }
 
     pub(crate) fn next_pack(&self) -> u64 {
@@ -272,10 +313,10 @@ impl State {
         if self.names.contains_key(name) {
             return Err(Refusal::TopicExists(name.to_owned()));
         }
-        if let Some(other) = self.topics().find(|topic| topic.collides_with(name)) {
+        if let Some(other) = self.unified_names.get(&unified(name)) {
             return Err(Refusal::InvalidTopic(format!(
                 "Topic '{name}' collides with existing topic: {}",
-                other.name
+                self.topics[other].name
             )));
         }
         if partition_count < 1 {
@@ -342,8 +383,7 @@ impl State {
     }
 
     fn check_room_for(&self, added: i32) -> Result<(), Refusal> {
-        let held: usize = self.topics().map(|topic| topic.partitions.len()).sum();
-        if held + added as usize > MAX_PARTITIONS {
+        if self.partition_count + added as usize > MAX_PARTITIONS {
             Err(Refusal::TooManyPartitions)
         } else {
             Ok(())
@@ -353,8 +393,10 @@ impl State {
     fn delete_topic(&mut self, id: TopicId) -> Result<(), Refusal> {
         let topic = self.topic_mut(id)?;
         topic.delete();
-        let name = topic.name.clone();
+        let (name, partition_count) = (topic.name.clone(), topic.partitions.len());
         self.names.remove(&name);
+        self.unified_names.remove(&unified(&name));
+        self.partition_count -= partition_count;
         self.topics_epoch += 1;
         for group in self.groups.values_mut() {
             group.forget_topic(id);

@@ -80,6 +80,8 @@ pub(crate) enum Refusal {
 
     #[error("the extents changed while they were being rewritten")]
     ExtentsChanged,
+    #[error("another broker changed the cluster meanwhile; try again")]
+    Overtaken,
     #[error(transparent)]
     Storage(#[from] StorageError),
     #[error("the broker is shutting down")]

@@ -96,6 +96,7 @@ impl TestState {
     fn land(&mut self, next_offset: i64) {
         self.apply(Entry::LakeProgress {
             partition: PARTITION,
+            from: self.0.stored_partition(PARTITION).unwrap().lake,
             progress: LakeProgress {
                 next_offset,
                 ..Default::default()

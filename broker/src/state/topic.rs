@@ -159,12 +159,6 @@ impl Topic {
             .min(self.lake_hold(partition).unwrap_or(i64::MAX))
     }
 
-    /// Kafka keeps apart names that differ only by `.` and `_`, which its metrics confuse.
-    pub(super) fn collides_with(&self, name: &str) -> bool {
-        let unify = |byte| if byte == b'.' { b'_' } else { byte };
-        self.name.len() == name.len() && self.name.bytes().map(unify).eq(name.bytes().map(unify))
-    }
-
     pub(super) fn partition_mut(&mut self, index: i32) -> Result<&mut Partition, Refusal> {
         self.partitions
             .get_mut(index as usize)
@@ -295,6 +289,11 @@ impl Partition {
             at,
         }
     }
+}
+
+/// Kafka keeps apart names that differ only by `.` and `_`, which its metrics confuse.
+pub(super) fn unified(name: &str) -> String {
+    name.replace('.', "_")
 }
 
 /// Kafka's rule, which also makes every name a safe name for a folder.

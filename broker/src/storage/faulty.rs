@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{FileName, MemoryStorage, Result, Storage, StorageError};
+use super::{Appended, FileName, MemoryStorage, Payload, Result, Spot, Storage, StorageError};
 
 pub(crate) struct FaultyStorage {
     pub(crate) files: MemoryStorage,
@@ -59,14 +59,16 @@ impl FaultyStorage {
 
 #[async_trait]
 impl Storage for FaultyStorage {
-    async fn append(&self, segment: u64, position: u64, bytes: Bytes) -> Result<()> {
+    async fn append(&self, at: Spot, head: Bytes, payload: &Payload) -> Result<Appended> {
         if self.writes_left.load(Ordering::SeqCst) == 0 {
+            let mut torn = [&head[..], &payload.bytes].concat();
+            torn.truncate(torn.len() / 2);
             self.files
-                .append(segment, position, bytes.slice(..bytes.len() / 2))
+                .append(at, torn.into(), &Payload::default())
                 .await?;
         }
-        self.permit(FileName::segment(segment))?;
-        self.files.append(segment, position, bytes).await
+        self.permit(FileName::segment(at.segment))?;
+        self.files.append(at, head, payload).await
     }
 
     async fn truncate(&self, segment: u64, length: u64) -> Result<()> {

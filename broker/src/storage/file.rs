@@ -11,20 +11,55 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{FileName, Result, Storage, StorageError};
+use super::{Appended, FileName, Payload, Result, Spot, Storage, StorageError};
 use crate::task::blocking;
 
 /// Ends the name of a blob until all of it is on disk.
 const UNFINISHED: &str = ".unfinished";
+/// A sync costs a third less if the file does not grow. So a commit up to the first size that would
+/// grow it writes the second size of zeros after itself, for the next ones to overwrite.
+const PADDING_BYTES: (usize, usize) = (16 << 10, 256 << 10);
 
 pub(crate) struct FileStorage(Arc<Folder>);
 
 struct Folder {
     path: PathBuf,
     /// The segment that was written last, kept open.
-    segment: Mutex<Option<(u64, File)>>,
+    segment: Mutex<Option<OpenSegment>>,
     /// The system releases the lock when the process ends, however it ends.
     _lock: File,
+}
+
+struct OpenSegment {
+    number: u64,
+    file: File,
+    /// Where its commits end, and where the zeros after them do.
+    length: u64,
+    padded_length: u64,
+}
+
+impl OpenSegment {
+    fn append(&mut self, position: u64, head: &[u8], payload: &[u8]) -> io::Result<()> {
+        let size_bytes = head.len() + payload.len();
+        self.length = position + size_bytes as u64;
+        if size_bytes > PADDING_BYTES.0 {
+            self.file.write_all_at(head, position)?;
+            return self
+                .file
+                .write_all_at(payload, position + head.len() as u64);
+        }
+        let mut bytes = [head, payload].concat();
+        if self.length > self.padded_length {
+            bytes.resize(size_bytes + PADDING_BYTES.1, 0);
+            self.padded_length = position + bytes.len() as u64;
+        }
+        self.file.write_all_at(&bytes, position)
+    }
+
+    fn truncate(&mut self, length: u64) -> io::Result<()> {
+        (self.length, self.padded_length) = (length, length);
+        self.file.set_len(length)
+    }
 }
 
 impl FileStorage {
@@ -91,12 +126,18 @@ impl Folder {
     fn with_segment(
         &self,
         number: u64,
-        write: impl FnOnce(&File) -> io::Result<()>,
+        write: impl FnOnce(&mut OpenSegment) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut slot = self.segment.lock();
-        let file = match slot.take() {
-            Some((open, file)) if open == number => file,
-            _ => {
+        // Before the next exists, since only the last segment may end in anything but a commit.
+        if let Some(ended) = slot.as_mut().filter(|open| open.number != number) {
+            ended.truncate(ended.length)?;
+            ended.file.sync_data()?;
+            *slot = None;
+        }
+        let mut open = match slot.take() {
+            Some(open) => open,
+            None => {
                 let path = self.path_of(FileName::segment(number));
                 let file = File::options()
                     .write(true)
@@ -104,12 +145,17 @@ impl Folder {
                     .truncate(false)
                     .open(path)?;
                 sync_folder(&self.path)?;
-                file
+                OpenSegment {
+                    number,
+                    file,
+                    length: 0,
+                    padded_length: 0,
+                }
             }
         };
-        write(&file)?;
-        file.sync_data()?;
-        *slot = Some((number, file));
+        write(&mut open)?;
+        open.file.sync_data()?;
+        *slot = Some(open);
         Ok(())
     }
 
@@ -141,16 +187,20 @@ impl Folder {
 
 #[async_trait]
 impl Storage for FileStorage {
-    async fn append(&self, segment: u64, position: u64, bytes: Bytes) -> Result<()> {
-        self.run("write", FileName::segment(segment), move |folder| {
-            folder.with_segment(segment, |file| file.write_all_at(&bytes, position))
+    async fn append(&self, at: Spot, head: Bytes, payload: &Payload) -> Result<Appended> {
+        let payload = payload.bytes.clone();
+        let write = move |open: &mut OpenSegment| open.append(at.position, &head, &payload);
+        self.run("write", FileName::segment(at.segment), move |folder| {
+            folder
+                .with_segment(at.segment, write)
+                .map(|()| Appended::Done)
         })
         .await
     }
 
     async fn truncate(&self, segment: u64, length: u64) -> Result<()> {
         self.run("write", FileName::segment(segment), move |folder| {
-            folder.with_segment(segment, |file| file.set_len(length))
+            folder.with_segment(segment, |open| open.truncate(length))
         })
         .await
     }

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::RwLock;
 
-use super::{FileName, Result, Storage, StorageError};
+use super::{Appended, FileName, Payload, Result, Spot, Storage, StorageError};
 
 #[derive(Default)]
 pub(crate) struct MemoryStorage {
@@ -17,16 +17,17 @@ pub(crate) struct MemoryStorage {
 
 #[async_trait]
 impl Storage for MemoryStorage {
-    async fn append(&self, segment: u64, position: u64, bytes: Bytes) -> Result<()> {
+    async fn append(&self, at: Spot, head: Bytes, payload: &Payload) -> Result<Appended> {
         let mut files = self.files.write();
-        let file = files.entry(FileName::segment(segment)).or_default();
+        let file = files.entry(FileName::segment(at.segment)).or_default();
         assert_eq!(
             file.len() as u64,
-            position,
+            at.position,
             "an append starts at the segment's end"
         );
-        file.extend_from_slice(&bytes);
-        Ok(())
+        file.extend_from_slice(&head);
+        file.extend_from_slice(&payload.bytes);
+        Ok(Appended::Done)
     }
 
     async fn truncate(&self, segment: u64, length: u64) -> Result<()> {

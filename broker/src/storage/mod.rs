@@ -2,40 +2,70 @@
 //!
 //! An engine holds two kinds of file: segments, which only grow and make up the journal, and
 //! blobs, which never change. Whatever a write has returned from survives a power cut.
+//!
+//! The methods with a default body concern only an engine that several brokers share.
 
 #[cfg(test)]
 mod faulty;
 mod file;
 mod memory;
 mod name;
+mod objects;
+mod open;
+mod shared;
 #[cfg(test)]
 mod tests;
 
 use std::io;
 use std::ops::Range;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use tokio::time::Instant;
 
 #[cfg(test)]
 pub(crate) use faulty::FaultyStorage;
 pub(crate) use file::FileStorage;
 pub(crate) use memory::MemoryStorage;
 pub(crate) use name::{FileName, LogFile};
+#[cfg(test)]
+pub(crate) use objects::Unreliable;
+pub(crate) use open::Engine;
 
 #[async_trait]
 pub(crate) trait Storage: Send + Sync + 'static {
-    /// Adds `bytes` at `position`, which is the segment's length. After a failure any part of them
-    /// may be there, until [`Storage::truncate`] succeeds.
-    async fn append(&self, segment: u64, position: u64, bytes: Bytes) -> Result<()>;
+    /// None if no other broker can write here.
+    fn sharing(&self) -> Option<Sharing> {
+        None
+    }
+
+    /// Books a commit, and says when it may begin if requests must be spared.
+    fn reserve(&self, _payload_bytes: usize, _writers: usize) -> Option<Instant> {
+        None
+    }
+
+    /// Does the part of a commit's work that does not depend on its spot in `segment`.
+    async fn stage(&self, _segment: u64, bytes: Bytes) -> Result<Payload> {
+        Ok(bytes.into())
+    }
+
+    /// Adds `head` and then `payload` at a segment's end. After a failure any part of them may be
+    /// there, until [`Storage::truncate`] succeeds; in a shared engine, all or none, now or later.
+    async fn append(&self, at: Spot, head: Bytes, payload: &Payload) -> Result<Appended>;
+
+    /// The heads of the commits from a spot to its segment's end. None once the segment is trimmed.
+    async fn follow(&self, _from: Spot) -> Result<Option<Vec<Bytes>>> {
+        Ok(Some(Vec::new()))
+    }
 
     /// Makes the segment exist, durably, with its first `length` bytes and no more.
     async fn truncate(&self, segment: u64, length: u64) -> Result<()>;
 
-    /// Stores a blob, whole or not at all.
+    /// Stores a blob, whole or not at all. A shared engine keeps the first that has the name.
     async fn put(&self, name: FileName, bytes: Bytes) -> Result<()>;
 
-    /// Reads each range in full.
+    /// Reads each range in full. Of a shared engine's segment, only the payloads can be read.
     async fn read(&self, name: FileName, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>>;
 
     /// Every file and its size, in order of name.
@@ -44,8 +74,55 @@ pub(crate) trait Storage: Send + Sync + 'static {
     /// Removes a file if it is there. A power cut may bring it back.
     async fn delete(&self, name: FileName) -> Result<()>;
 
+    /// Gives back the space of what is deleted or orphaned, and may trim the segments before
+    /// `replay_floor`, which stay readable.
+    async fn tidy(&self, _replay_floor: u64) -> Result<()> {
+        Ok(())
+    }
+
     /// How a message to the user names the file.
     fn describe(&self, name: FileName) -> String;
+}
+
+/// What a shared engine asks of its journal.
+#[derive(Clone, Copy)]
+pub(crate) struct Sharing {
+    pub(crate) poll_interval: Duration,
+    /// A segment takes no more commits than this.
+    pub(crate) segment_commits: u64,
+}
+
+/// Where a commit goes: its segment, how many commits come before it there, and how many bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Spot {
+    pub(crate) segment: u64,
+    pub(crate) number: u64,
+    pub(crate) position: u64,
+}
+
+/// A commit's record bytes, staged.
+#[derive(Default)]
+pub(crate) struct Payload {
+    bytes: Bytes,
+    uploads: Vec<(shared::UploadId, u64)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Appended {
+    Done,
+    /// Another commit has the spot.
+    Taken,
+    /// The payload was staged too many segments ago.
+    StageAgain,
+}
+
+impl From<Bytes> for Payload {
+    fn from(bytes: Bytes) -> Self {
+        Self {
+            bytes,
+            uploads: Vec::new(),
+        }
+    }
 }
 
 impl dyn Storage {

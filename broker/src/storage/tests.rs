@@ -2,35 +2,97 @@
 
 use super::*;
 
+fn spot(number: u64, position: u64) -> Spot {
+    Spot {
+        segment: 7,
+        number,
+        position,
+    }
+}
+
+async fn append(storage: &dyn Storage, at: Spot, payload: impl Into<Bytes>) -> Appended {
+    let payload = storage.stage(at.segment, payload.into()).await.unwrap();
+    storage.append(at, "head".into(), &payload).await.unwrap()
+}
+
+async fn names(storage: &dyn Storage) -> Vec<FileName> {
+    Vec::from_iter(
+        storage
+            .list()
+            .await
+            .unwrap()
+            .into_iter()
+            .map(|(name, _)| name),
+    )
+}
+
 async fn conforms(storage: &dyn Storage) {
     let segment = FileName::segment(7);
+    let large = Bytes::from_iter((0..5_000_000_u32).map(|at| (at % 251) as u8));
     storage.truncate(7, 0).await.unwrap();
-    assert_eq!(storage.list().await.unwrap(), [(segment, 0)]);
-
-    storage.append(7, 0, "one ".into()).await.unwrap();
-    storage.append(7, 4, "torn".into()).await.unwrap();
-    storage.truncate(7, 4).await.unwrap();
-    storage.append(7, 4, "two".into()).await.unwrap();
-    assert_eq!(
-        storage.read(segment, vec![4..7, 0..3]).await.unwrap(),
-        ["two", "one"]
+    assert_eq!(append(storage, spot(0, 0), "one").await, Appended::Done);
+    if storage.sharing().is_some() {
+        assert_eq!(append(storage, spot(0, 0), "late").await, Appended::Taken);
+        assert_eq!(storage.follow(spot(0, 0)).await.unwrap().unwrap(), ["head"]);
+    } else {
+        append(storage, spot(1, 7), "torn").await;
+        storage.truncate(7, 7).await.unwrap();
+    }
+    append(storage, spot(1, 7), "two").await;
+    append(storage, spot(2, 14), large.clone()).await;
+    assert!(
+        storage
+            .follow(spot(3, 5_000_018))
+            .await
+            .unwrap()
+            .unwrap()
+            .is_empty()
     );
-    let past_the_end = storage.read_range(segment, 4..8).await.unwrap_err();
+
+    for replay_floor in [7, 8] {
+        storage.tidy(replay_floor).await.unwrap();
+        let read = storage
+            .read(segment, vec![11..14, 4..7, 19..5_000_018])
+            .await
+            .unwrap();
+        assert!(read == ["two".into(), "one".into(), large.slice(1..)]);
+        assert_eq!(names(storage).await, [segment]);
+    }
+    let past_the_end = storage
+        .read_range(segment, 18..5_000_019)
+        .await
+        .unwrap_err();
     assert_eq!(past_the_end.kind(), io::ErrorKind::UnexpectedEof);
 
-    let blob = FileName::Index(LogFile::Pack(1));
-    storage.put(blob, "first".into()).await.unwrap();
-    storage.put(blob, "new".into()).await.unwrap();
-    assert_eq!(storage.list().await.unwrap(), [(segment, 7), (blob, 3)]);
-
-    storage.delete(blob).await.unwrap();
-    storage.delete(blob).await.unwrap();
-    let missing = storage.read_range(blob, 0..1).await.unwrap_err();
+    let [blob, gone] = [1, 2].map(|number| FileName::Index(LogFile::Pack(number)));
+    for name in [blob, blob, gone] {
+        storage.put(name, large.clone()).await.unwrap();
+    }
+    assert!(storage.read_range(blob, 9..3_000_000).await.unwrap() == large[9..3_000_000]);
+    for name in [gone, gone, segment] {
+        storage.delete(name).await.unwrap();
+    }
+    assert_eq!(storage.list().await.unwrap(), [(blob, 5_000_000)]);
+    let missing = storage.read_range(gone, 0..1).await.unwrap_err();
     assert_eq!(missing.kind(), io::ErrorKind::NotFound);
     assert!(
-        missing.to_string().contains("pack-000000000001.index"),
+        missing.to_string().contains("pack-000000000002.index"),
         "{missing}"
     );
+}
+
+#[tokio::test]
+async fn shared_engine_conforms() {
+    conforms(&*Unreliable::new(0).open().await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs STORAGE_ENGINE to name an empty S3 prefix or PostgreSQL database"]
+async fn outside_engine_conforms() {
+    let mut config =
+        crate::Config::default().storage_engine(std::env::var("STORAGE_ENGINE").unwrap());
+    config.segment_store = std::env::var_os("SEGMENT_STORE");
+    conforms(&*Engine::of(&config).unwrap().open().await.unwrap()).await;
 }
 
 #[tokio::test]

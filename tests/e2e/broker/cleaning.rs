@@ -15,7 +15,7 @@ fn stored_bytes(lake: &Lake) -> u64 {
 }
 
 #[test]
-fn deleting_or_expiring_a_topic_frees_its_disk_space_and_touches_no_other() {
+fn deleting_or_expiring_a_topic_frees_its_local_disk_space_and_touches_no_other() {
     let mut lake = Lake::new().started();
     let cluster = lake.cluster();
     let (expiring, deleted, lasting) = (

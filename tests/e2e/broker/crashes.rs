@@ -41,7 +41,7 @@ fn five_batches_sent_again_after_a_kill_keep_their_offsets() {
 }
 
 #[test]
-fn file_that_was_written_just_before_a_kill_is_not_written_again() {
+fn file_that_the_local_disk_journal_missed_in_a_kill_is_not_written_again() {
     let mut lake = with_topic(1, &[]);
     lake.write("lake/events", "keeps the lake down");
     append(&lake, [1, 2]);

@@ -2,6 +2,7 @@
 
 mod cleaning;
 mod crashes;
+mod divergence;
 mod embedded;
 mod history;
 mod landing;

@@ -39,7 +39,7 @@ fn env_file_written_for_tansu_works() {
 }
 
 #[test]
-fn second_broker_on_one_folder_is_refused() {
+fn second_broker_on_one_local_disk_folder_is_refused() {
     let first = Lake::new().started();
     assert_refuses(
         Lake::new().flag("--storage-engine", first.path("data").to_str().unwrap()),

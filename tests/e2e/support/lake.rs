@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tempfile::TempDir;
 
@@ -33,7 +34,9 @@ impl Lake {
         Self {
             folder: TempDir::new().unwrap(),
             flags: Vec::new(),
-            variables: vec![("HTTP_LISTENER_URL".into(), "tcp://127.0.0.1:0".into())],
+            variables: engine_variables()
+                .chain([("HTTP_LISTENER_URL".into(), "tcp://127.0.0.1:0".into())])
+                .collect(),
             address: "127.0.0.1:0".into(),
             process: None,
         }
@@ -193,6 +196,20 @@ impl Drop for Lake {
             assert!(!log.contains("panicked at"), "the broker panicked:\n{log}");
         }
     }
+}
+
+/// `LAKE_TEST_ENGINE` and `LAKE_TEST_SEGMENT_STORE` put every broker on a shared store, each with
+/// a number of its own in place of `{}`. `LAKE_TEST_AWS_*` lead them to it.
+fn engine_variables() -> impl Iterator<Item = (String, String)> {
+    static BROKERS: AtomicUsize = AtomicUsize::new(0);
+    let number = BROKERS.fetch_add(1, Ordering::Relaxed).to_string();
+    std::env::vars().filter_map(
+        move |(name, value)| match name.strip_prefix("LAKE_TEST_")? {
+            "ENGINE" => Some(("STORAGE_ENGINE".into(), value.replace("{}", &number))),
+            name => (name == "SEGMENT_STORE" || name.starts_with("AWS_"))
+                .then(|| (name.into(), value.replace("{}", &number))),
+        },
+    )
 }
 
 fn listening_address(banner: &str) -> Option<String> {

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from services.kafka import kafka
 from services.minio import minio
+from services.postgres import postgres
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -21,6 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     store = services.add_parser("minio", help="MinIO, with the bucket `lake`")
     store.add_argument("--port", type=int)
     store.add_argument("--folder", type=Path, help="keep the data here")
+    services.add_parser("postgres", help="PostgreSQL")
     return parser.parse_args()
 
 
@@ -34,6 +36,8 @@ def main() -> None:
             settings = dict(setting.split("=", 1) for setting in arguments.settings)
             cluster = stack.enter_context(kafka(folder, arguments.nodes, settings))
             variables = {"BOOTSTRAP": cluster.bootstrap, "PIDS": ",".join(map(str, cluster.pids))}
+        elif arguments.service == "postgres":
+            variables = {"STORAGE_ENGINE": stack.enter_context(postgres(folder)).url()}
         else:
             folder = arguments.folder or folder
             variables = stack.enter_context(minio(folder, arguments.port)).env

@@ -63,6 +63,11 @@ class Lake:
         self.kill()
         self.start()
 
+    def signal(self, number: int) -> None:
+        """Sends the running broker a signal."""
+        assert self._process, "the broker was never started"
+        self._process.child.send_signal(number)
+
     def stop(self) -> None:
         """Asks the broker to stop, and fails unless it does so cleanly."""
         assert self._process, "the broker was never started"

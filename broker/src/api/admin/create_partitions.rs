@@ -45,7 +45,7 @@ fn check(state: &State, wanted: &CreatePartitionsTopic) -> Result<Entry, Refusal
         }
         assignments
             .iter()
-            .try_for_each(|assignment| check_replicas(&assignment.broker_ids))?;
+            .try_for_each(|assignment| check_replicas(state.roster(), &assignment.broker_ids))?;
     }
     Ok(Entry::CreatePartitions {
         topic: topic.id,

@@ -53,7 +53,7 @@ async fn create(
         .state()
         .check_new_topic(&topic.name, partition_count)?;
     let configs = configs(topic)?;
-    check_placement(topic)?;
+    check_placement(call.node.journal.state().roster(), topic)?;
     let id = match validate_only {
         true => TopicId::random(),
         false => {
@@ -97,7 +97,7 @@ fn configs(topic: &CreatableTopic) -> Result<Configs, Refusal> {
     TOPIC_CONFIGS.check(&configs).map(|()| configs)
 }
 
-fn check_placement(topic: &CreatableTopic) -> Result<(), Refusal> {
+fn check_placement(roster: &crate::state::Roster, topic: &CreatableTopic) -> Result<(), Refusal> {
     if topic.assignments.is_empty() {
         let valid = topic.replication_factor == -1 || topic.replication_factor > 0;
         return if valid {
@@ -125,5 +125,5 @@ fn check_placement(topic: &CreatableTopic) -> Result<(), Refusal> {
     topic
         .assignments
         .iter()
-        .try_for_each(|assignment| check_replicas(&assignment.broker_ids))
+        .try_for_each(|assignment| check_replicas(roster, &assignment.broker_ids))
 }

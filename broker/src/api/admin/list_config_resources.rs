@@ -6,7 +6,6 @@ use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesRe
 
 use super::resource::{BROKER, GROUP, TOPIC};
 use crate::api::{Call, text};
-use crate::node::NODE_ID;
 
 const BROKER_LOGGER: i8 = 8;
 const CLIENT_METRICS: i8 = 16;
@@ -27,7 +26,7 @@ pub(in crate::api) async fn handle(
     let groups = state.group_configs().keys().map(|id| (GROUP, id.clone()));
     let topics = state.topics().map(|topic| (TOPIC, topic.name.clone()));
     let resources = groups
-        .chain([(BROKER, NODE_ID.to_string())])
+        .chain(state.roster().ids().map(|id| (BROKER, id.to_string())))
         .chain(topics)
         .filter(|(resource_type, _)| {
             call.version > 0 && (types.is_empty() || types.contains(resource_type))

@@ -12,15 +12,16 @@ mod resource;
 
 use kafka_protocol::messages::BrokerId;
 
-use crate::node::NODE_ID;
-use crate::state::Refusal;
+use crate::state::{Refusal, Roster};
 
-/// Checks the replicas that a client chose for one partition.
-fn check_replicas(replicas: &[BrokerId]) -> Result<(), Refusal> {
-    match replicas {
-        [BrokerId(NODE_ID)] => Ok(()),
-        _ => Err(Refusal::InvalidAssignment(
-            "a partition's replicas must be the one broker, 1",
+/// Checks the replicas that a client chose for one partition. They bind nothing, since every broker
+/// serves every partition.
+fn check_replicas(roster: &Roster, replicas: &[BrokerId]) -> Result<(), Refusal> {
+    let named = roster.ids().filter(|id| replicas.contains(&BrokerId(*id)));
+    match !replicas.is_empty() && named.count() == replicas.len() {
+        true => Ok(()),
+        false => Err(Refusal::InvalidAssignment(
+            "a partition's replicas must be live brokers, each named once",
         )),
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use crate::api::Call;
+use crate::api::cluster::own_id;
 use crate::config_specs::{
     self, ConfigKind, ConfigSpec, ConfigTable, GROUP_CONFIGS, TOPIC_CONFIGS,
 };
-use crate::node::NODE_ID;
 use crate::state::{Configs, Entry, Refusal, State, TopicId, change_configs, check_topic_name};
 
 pub(super) const TOPIC: i8 = 2;
@@ -58,9 +58,11 @@ impl Resource {
             )),
             (GROUP, _) => Ok(Self::Group(name.into())),
             (BROKER, "") => Ok(Self::AllBrokers),
-            (BROKER, _) if name.parse() == Ok(NODE_ID) => Ok(Self::Broker),
+            (BROKER, _) if state.roster().ids().any(|id| name.parse() == Ok(id)) => {
+                Ok(Self::Broker)
+            }
             (BROKER, _) => Err(Refusal::InvalidRequest(format!(
-                "the one broker's id is {NODE_ID}"
+                "no live broker has the id {name}"
             ))),
             _ => Err(Refusal::InvalidRequest(format!(
                 "resources of type {resource_type} have no configs"
@@ -200,7 +202,7 @@ fn broker_settings(call: &Call<'_>) -> Vec<Setting> {
             call.node.auto_create_topics.to_string(),
             ConfigKind::Boolean,
         ),
-        ("broker.id", NODE_ID.to_string(), int),
+        ("broker.id", own_id(call).to_string(), int),
         ("default.replication.factor", "1".into(), int),
         ("delete.topic.enable", "true".into(), ConfigKind::Boolean),
         (
@@ -213,7 +215,7 @@ fn broker_settings(call: &Call<'_>) -> Vec<Setting> {
             TOPIC_CONFIGS.value(&Configs::new(), "retention.ms").into(),
             ConfigKind::Long { min: -1 },
         ),
-        ("node.id", NODE_ID.to_string(), int),
+        ("node.id", own_id(call).to_string(), int),
         (
             "num.partitions",
             call.node.default_partitions.to_string(),

@@ -7,9 +7,8 @@ use kafka_protocol::messages::api_versions_response::{
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, ProduceRequest};
 use kafka_protocol::protocol::{Request, VersionRange};
 
-use super::cluster_id;
+use super::{cluster_id, own_id};
 use crate::api::{Call, SERVED, text};
-use crate::node::NODE_ID;
 
 /// The consumer protocol (KIP-848), and the second protocol for transactions (KIP-890).
 const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
@@ -29,7 +28,9 @@ pub(in crate::api) async fn handle(
         (None, -1) => return served(call),
         (None, _) | (Some(_), -1) => ResponseError::InvalidRequest,
         // The client says which broker it means to reach (KIP-1242).
-        (Some(cluster), NODE_ID) if *cluster == cluster_id(call) => return served(call),
+        (Some(cluster), id) if id == own_id(call) && *cluster == cluster_id(call) => {
+            return served(call);
+        }
         (Some(_), _) => ResponseError::RebootstrapRequired,
     };
     ApiVersionsResponse::default().with_error_code(error.code())

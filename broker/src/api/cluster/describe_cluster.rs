@@ -4,9 +4,9 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
-use super::{CLUSTER_OPERATIONS, cluster_id, operations_if};
-use crate::api::{Call, text};
-use crate::node::NODE_ID;
+use super::{CLUSTER_OPERATIONS, brokers, cluster_id, operations_if};
+use crate::api::Call;
+use crate::state::Duty;
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
@@ -25,14 +25,18 @@ pub(in crate::api) async fn handle(
             .with_error_code(error.code())
             .with_error_message(message);
     }
-    let broker = DescribeClusterBroker::default()
-        .with_broker_id(NODE_ID.into())
-        .with_host(text(&call.client.broker.host))
-        .with_port(call.client.broker.port.into());
+    let cluster_id = cluster_id(call);
+    let state = call.node.journal.state();
+    let brokers = brokers(call, &state).into_iter().map(|broker| {
+        DescribeClusterBroker::default()
+            .with_broker_id(broker.id.into())
+            .with_host(broker.host)
+            .with_port(broker.port)
+    });
     DescribeClusterResponse::default()
-        .with_cluster_id(cluster_id(call))
-        .with_controller_id(NODE_ID.into())
-        .with_brokers(vec![broker])
+        .with_cluster_id(cluster_id)
+        .with_controller_id(state.roster().holder(Duty::COMMON).into())
+        .with_brokers(brokers.collect())
         .with_cluster_authorized_operations(operations_if(
             request.include_cluster_authorized_operations,
             CLUSTER_OPERATIONS,

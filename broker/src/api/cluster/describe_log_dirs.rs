@@ -28,6 +28,7 @@ pub(in crate::api) async fn handle(
     let topics = state.topics().map(|topic| {
         let partitions = topic
             .each_partition()
+            .filter(|(id, _)| state.roster().holder(*id) == super::own_id(call))
             .filter(|(id, _)| {
                 wanted
                     .as_ref()

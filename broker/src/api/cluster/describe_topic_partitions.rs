@@ -13,7 +13,7 @@ use kafka_protocol::messages::{
 
 use super::TOPIC_OPERATIONS;
 use crate::api::{Call, text};
-use crate::node::{LEADER_EPOCH, NODE_ID};
+use crate::node::LEADER_EPOCH;
 use crate::state::check_topic_name;
 
 /// Kafka's `max.request.partition.size.limit`.
@@ -77,9 +77,11 @@ pub(in crate::api) async fn handle(
         let end = count.min(start + room);
         room -= end - start;
         response.topics.push(
-            described
-                .with_topic_id(topic.id.0)
-                .with_partitions((start..end).map(partition).collect()),
+            described.with_topic_id(topic.id.0).with_partitions(
+                (start..end)
+                    .map(|index| partition(index, state.roster().holder(topic.partition_id(index))))
+                    .collect(),
+            ),
         );
         if end < count {
             return response.with_next_cursor(cursor(end));
@@ -88,13 +90,13 @@ pub(in crate::api) async fn handle(
     response
 }
 
-fn partition(index: i32) -> Partition {
+fn partition(index: i32, leader: i32) -> Partition {
     Partition::default()
         .with_partition_index(index)
-        .with_leader_id(NODE_ID.into())
+        .with_leader_id(leader.into())
         .with_leader_epoch(LEADER_EPOCH)
-        .with_replica_nodes(vec![NODE_ID.into()])
-        .with_isr_nodes(vec![NODE_ID.into()])
+        .with_replica_nodes(vec![leader.into()])
+        .with_isr_nodes(vec![leader.into()])
         .with_eligible_leader_replicas(Some(Vec::new()))
         .with_last_known_elr(Some(Vec::new()))
 }

@@ -9,10 +9,10 @@ use kafka_protocol::messages::metadata_response::{
 };
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
-use super::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, cluster_id, operations_if};
+use super::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, brokers, cluster_id, operations_if};
 use crate::api::{Call, distinct, text};
-use crate::node::{LEADER_EPOCH, NODE_ID};
-use crate::state::{Configs, Refusal, State, Topic, TopicId, check_topic_name};
+use crate::node::LEADER_EPOCH;
+use crate::state::{Configs, Duty, Refusal, State, Topic, TopicId, check_topic_name};
 
 pub(in crate::api) async fn handle(call: &Call<'_>, request: MetadataRequest) -> MetadataResponse {
     // Version 0 has no null, and asks for every topic with an empty list.
@@ -30,22 +30,28 @@ pub(in crate::api) async fn handle(call: &Call<'_>, request: MetadataRequest) ->
     {
         create_missing(call, wanted).await;
     }
-    let broker = MetadataResponseBroker::default()
-        .with_node_id(NODE_ID.into())
-        .with_host(text(&call.client.broker.host))
-        .with_port(call.client.broker.port.into());
+    let cluster_id = cluster_id(call);
+    let state = call.node.journal.state();
+    let brokers = brokers(call, &state).into_iter().map(|broker| {
+        MetadataResponseBroker::default()
+            .with_node_id(broker.id.into())
+            .with_host(broker.host)
+            .with_port(broker.port)
+    });
     let response = MetadataResponse::default()
-        .with_brokers(vec![broker])
-        .with_cluster_id(Some(cluster_id(call)))
-        .with_controller_id(NODE_ID.into())
+        .with_brokers(brokers.collect())
+        .with_cluster_id(Some(cluster_id))
+        .with_controller_id(state.roster().holder(Duty::COMMON).into())
         .with_cluster_authorized_operations(operations_if(
             request.include_cluster_authorized_operations,
             CLUSTER_OPERATIONS,
         ));
 
-    let state = call.node.journal.state();
     let mut topics: Vec<_> = match wanted {
-        None => state.topics().map(describe).collect(),
+        None => state
+            .topics()
+            .map(|topic| describe(&state, topic))
+            .collect(),
         Some(wanted) => wanted
             .into_iter()
             .map(|topic| look_up(call, &state, topic))
@@ -89,22 +95,25 @@ fn look_up(call: &Call<'_>, state: &State, wanted: MetadataRequestTopic) -> Meta
             Some(name.unwrap_or_default()),
         ),
     };
-    found.map(describe).unwrap_or_else(|refusal| {
-        MetadataResponseTopic::default()
-            .with_error_code(refusal.code())
-            .with_name(name)
-            .with_topic_id(wanted.topic_id)
-    })
+    found
+        .map(|topic| describe(state, topic))
+        .unwrap_or_else(|refusal| {
+            MetadataResponseTopic::default()
+                .with_error_code(refusal.code())
+                .with_name(name)
+                .with_topic_id(wanted.topic_id)
+        })
 }
 
-fn describe(topic: &Topic) -> MetadataResponseTopic {
+fn describe(state: &State, topic: &Topic) -> MetadataResponseTopic {
     let partitions = topic.each_partition().map(|(id, _)| {
+        let leader = state.roster().holder(id);
         MetadataResponsePartition::default()
             .with_partition_index(id.index)
-            .with_leader_id(NODE_ID.into())
+            .with_leader_id(leader.into())
             .with_leader_epoch(LEADER_EPOCH)
-            .with_replica_nodes(vec![NODE_ID.into()])
-            .with_isr_nodes(vec![NODE_ID.into()])
+            .with_replica_nodes(vec![leader.into()])
+            .with_isr_nodes(vec![leader.into()])
     });
     MetadataResponseTopic::default()
         .with_name(Some(TopicName(text(&topic.name))))

@@ -12,6 +12,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use kafka_protocol::protocol::StrBytes;
 
 use super::{Call, text};
+use crate::state::State;
 
 /// What a client may do, as Kafka's bit fields of ACL operations. With no ACLs, that is everything.
 const TOPIC_OPERATIONS: i32 = 0b0_1101_1111_1000;
@@ -20,6 +21,35 @@ const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 /// The operations if they were asked for, or else Kafka's mark for their absence.
 pub(super) fn operations_if(asked: bool, operations: i32) -> i32 {
     if asked { operations } else { i32::MIN }
+}
+
+/// A broker as a client is told of it.
+pub(super) struct Listed {
+    pub(super) id: i32,
+    pub(super) host: StrBytes,
+    pub(super) port: i32,
+}
+
+/// The live brokers, in order of id.
+pub(super) fn brokers(call: &Call<'_>, state: &State) -> Vec<Listed> {
+    let roster = state.roster();
+    let listed = |(rank, id): (usize, i32)| {
+        let (host, port) = match roster.members().get(rank) {
+            Some(member) => (&member.card.host, member.card.port),
+            None => (&call.client.broker.host, call.client.broker.port),
+        };
+        Listed {
+            id,
+            host: text(host),
+            port: port.into(),
+        }
+    };
+    roster.ids().enumerate().map(listed).collect()
+}
+
+/// The id of the broker that the client is talking to, or -1 while it is not on the roster.
+pub(super) fn own_id(call: &Call<'_>) -> i32 {
+    call.client.seat.map_or(-1, |seat| seat.id)
 }
 
 /// In the form that Kafka's tools show.

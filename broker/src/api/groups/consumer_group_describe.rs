@@ -23,21 +23,23 @@ pub(in crate::api) async fn handle(
     let operations = operations_if(request.include_authorized_operations, GROUP_OPERATIONS);
     let groups = call.node.groups.inspect(|groups, state| {
         let answer = |id: GroupId| {
-            let described = match groups.get(id.as_str()) {
-                Some(Group::Consumer(group)) => {
-                    describe(group, state).with_authorized_operations(operations)
-                }
-                _ if id.is_empty() => {
-                    DescribedGroup::default().with_error_code(ResponseError::InvalidGroupId.code())
-                }
-                // This sends admin clients on to DescribeGroups.
-                _ => DescribedGroup::default()
-                    .with_error_code(ResponseError::GroupIdNotFound.code())
-                    .with_error_message(Some(text(format!(
-                        "Group {} is not a consumer group.",
-                        id.as_str()
-                    )))),
-            };
+            let described =
+                match groups.by_id.get(id.as_str()) {
+                    _ if !groups.coordinates(&id) => DescribedGroup::default()
+                        .with_error_code(ResponseError::NotCoordinator.code()),
+                    Some(Group::Consumer(group)) => {
+                        describe(group, state).with_authorized_operations(operations)
+                    }
+                    _ if id.is_empty() => DescribedGroup::default()
+                        .with_error_code(ResponseError::InvalidGroupId.code()),
+                    // This sends admin clients on to DescribeGroups.
+                    _ => DescribedGroup::default()
+                        .with_error_code(ResponseError::GroupIdNotFound.code())
+                        .with_error_message(Some(text(format!(
+                            "Group {} is not a consumer group.",
+                            id.as_str()
+                        )))),
+                };
             described.with_group_id(id)
         };
         distinct(request.group_ids, Clone::clone)

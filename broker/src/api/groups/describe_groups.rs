@@ -25,7 +25,10 @@ pub(in crate::api) async fn handle(
                     .with_protocol_type(text(protocol_type))
                     .with_authorized_operations(operations)
             };
-            match groups.get(id.as_str()) {
+            match groups.by_id.get(id.as_str()) {
+                _ if !groups.coordinates(&id) => {
+                    described.with_error_code(ResponseError::NotCoordinator.code())
+                }
                 Some(group @ Group::Classic(classic)) => {
                     known(group.state_name(), group.protocol_type())
                         .with_protocol_data(text(classic.settled_protocol().unwrap_or_default()))

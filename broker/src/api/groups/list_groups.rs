@@ -18,8 +18,8 @@ pub(in crate::api) async fn handle(
                 .iter()
                 .any(|wanted| wanted.trim().eq_ignore_ascii_case(value))
     };
-    let groups = call.node.groups.inspect(|groups, state| {
-        let groups = groups.iter().map(|(id, group)| {
+    let groups = call.node.groups.inspect(|groups_here, state| {
+        let groups = groups_here.by_id.iter().map(|(id, group)| {
             (
                 id.as_str(),
                 group.protocol_type(),
@@ -28,7 +28,10 @@ pub(in crate::api) async fn handle(
             )
         });
         groups
-            .chain(lake_group_exists(state).then_some((LAKE_GROUP, "consumer", "Empty", "classic")))
+            .chain(
+                (lake_group_exists(state) && groups_here.coordinates(LAKE_GROUP))
+                    .then_some((LAKE_GROUP, "consumer", "Empty", "classic")),
+            )
             .filter(|(_, _, state, kind)| {
                 passes(&request.states_filter, state) && passes(&request.types_filter, kind)
             })

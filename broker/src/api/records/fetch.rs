@@ -51,9 +51,21 @@ pub(in crate::api) async fn handle(call: &Call<'_>, request: FetchRequest) -> Fe
     let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
     let max_bytes = (request.max_bytes.max(0) as usize).min(MAX_RESPONSE_BYTES);
     let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes);
-    let mut watch = None;
+    let (mut watch, mut caught_up) = (None, (!journal.is_shared()).then_some(Ok(())));
     loop {
         let mut plans = plan(call, &request);
+        // A broker that is behind must not call an offset out of range, or a topic unknown.
+        match &caught_up {
+            None if plans.iter().any(Result::is_err) => {
+                caught_up = Some(journal.catch_up().await);
+                continue;
+            }
+            Some(Err(failure)) => {
+                let refused = plans.iter_mut().filter_map(|plan| plan.as_mut().err());
+                refused.for_each(|refusal| *refusal = failure.clone());
+            }
+            _ => {}
+        }
         let reader = journal.reader().await;
         let ready_bytes = locate(&reader, &mut plans, max_bytes).await;
         let hopeless = plans.is_empty() || plans.iter().any(Result::is_err);

@@ -43,6 +43,10 @@ struct Waiting {
 
 /// Checks a request's batches and queues them. The connection's next request may follow at once.
 pub(crate) async fn produce(call: &Call<'_>, request: ProduceRequest) -> PendingProduce {
+    let caught_up = match call.node.journal.is_shared() && !is_all_known(call, &request) {
+        true => call.node.journal.catch_up().await,
+        false => Ok(()),
+    };
     let now = now_ms();
     let mut response = ProduceResponse::default();
     let (mut changes, mut waiting) = (Vec::new(), Vec::new());
@@ -53,7 +57,10 @@ pub(crate) async fn produce(call: &Call<'_>, request: ProduceRequest) -> Pending
                 .with_index(data.index)
                 .with_base_offset(-1);
             let bytes = data.records.clone().unwrap_or_default();
-            match Target::find(call, request.acks, topic, data.index, now) {
+            match caught_up
+                .clone()
+                .and_then(|()| Target::find(call, request.acks, topic, data.index, now))
+            {
                 Ok(target) => {
                     let timestamp_type = target.timestamp_type;
                     if let Some(change) = target
@@ -96,6 +103,34 @@ pub(crate) async fn produce(call: &Call<'_>, request: ProduceRequest) -> Pending
         ticket: call.node.journal.submit_batches(changes).await,
         outcomes: None,
     }
+}
+
+/// Whether the state knows the request's partitions and transactional producer. If not, another
+/// broker may have just made them.
+fn is_all_known(call: &Call<'_>, request: &ProduceRequest) -> bool {
+    let state = call.node.journal.state();
+    let holder = request.transactional_id.as_ref().map(|id| {
+        let transactor = state.transactions().get(id).ok();
+        transactor.map(|transactor| transactor.session.producer_id)
+    });
+    request.topic_data.iter().all(|data| {
+        let topic = find_topic(
+            &state,
+            &data.name,
+            (call.version >= 13).then_some(data.topic_id),
+        );
+        data.partition_data.iter().all(|each| {
+            let sender = || {
+                let batch =
+                    ingest::producer_of(each.records.as_ref()?, call.transaction_version(12));
+                batch.map(|batch| batch.stamp.producer_id)
+            };
+            topic
+                .as_ref()
+                .is_ok_and(|topic| topic.partition(each.index).is_ok())
+                && holder.is_none_or(|holder| holder == sender())
+        })
+    })
 }
 
 /// A partition that exists, and what it asks of a batch.
@@ -279,7 +314,7 @@ impl PendingProduce {
                         .with_log_append_time_ms(appended_at);
                 }
                 // Without the journal it is unknown whether a refused batch was stored before.
-                Err(failure @ (Refusal::Storage(_) | Refusal::Stopped)) => {
+                Err(failure @ (Refusal::Storage(_) | Refusal::Stopped | Refusal::Overtaken)) => {
                     refuse(answer, &failure, self.version)
                 }
                 Err(refusal) if !waiting.refused => refuse(answer, &refusal, self.version),

@@ -5,8 +5,8 @@ use kafka_protocol::messages::describe_producers_response::{
 };
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
 
-use crate::api::Call;
 use crate::api::error::Verdict;
+use crate::api::{Call, distinct};
 use crate::state::{Partition, check_topic_name};
 
 pub(in crate::api) async fn handle(
@@ -14,9 +14,9 @@ pub(in crate::api) async fn handle(
     request: DescribeProducersRequest,
 ) -> DescribeProducersResponse {
     let state = call.node.journal.state();
-    let topics = request.topics.into_iter().map(|wanted| {
+    let topics = distinct(request.topics, |wanted| wanted.name.clone()).map(|wanted| {
         let topic = check_topic_name(&wanted.name).and_then(|()| state.topic_named(&wanted.name));
-        let partitions = wanted.partition_indexes.iter().map(|&index| {
+        let partitions = distinct(&wanted.partition_indexes, |index| **index).map(|&index| {
             let producers = topic
                 .clone()
                 .and_then(|topic| topic.partition(index))

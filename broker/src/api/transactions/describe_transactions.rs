@@ -8,7 +8,7 @@ use kafka_protocol::messages::{
 };
 
 use crate::api::groups::by_topic;
-use crate::api::{Call, text};
+use crate::api::{Call, distinct, text};
 use crate::state::{State, Transactor};
 
 pub(in crate::api) async fn handle(
@@ -16,7 +16,7 @@ pub(in crate::api) async fn handle(
     request: DescribeTransactionsRequest,
 ) -> DescribeTransactionsResponse {
     let state = call.node.journal.state();
-    let described = request.transactional_ids.into_iter().map(|id| {
+    let described = distinct(request.transactional_ids, Clone::clone).map(|id| {
         let refused =
             |error: ResponseError| TransactionState::default().with_error_code(error.code());
         let answer = match state.transactions().get(&id) {

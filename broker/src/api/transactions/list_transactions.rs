@@ -7,9 +7,11 @@ use kafka_protocol::messages::{
     ListTransactionsRequest, ListTransactionsResponse, TransactionalId,
 };
 
+use crate::api::cluster::own_id;
 use crate::api::{Call, text};
 use crate::clock::now_ms;
 use crate::group::compile_pattern;
+use crate::state::Duty;
 
 /// Every state that Kafka has. A transaction of ours is only ever in the first four.
 const STATES: [&str; 8] = [
@@ -50,7 +52,9 @@ pub(in crate::api) async fn handle(
             format!("{:?}", transactor.phase),
             transactor.session.producer_id,
         );
-        let wanted = (states.is_empty() || states.contains(phase.as_str()))
+        // A client asks every broker, and adds up their answers.
+        let wanted = state.roster().holder(Duty::named(id)) == own_id(call)
+            && (states.is_empty() || states.contains(phase.as_str()))
             && (producers.is_empty() || producers.contains(&producer_id))
             && (request.duration_filter < 0
                 || now - transactor.started_at > request.duration_filter)

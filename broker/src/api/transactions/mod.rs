@@ -36,7 +36,7 @@ impl Call<'_> {
             Err(Refusal::Fenced) if self.version < fenced_since => {
                 ResponseError::InvalidProducerEpoch.code()
             }
-            Err(Refusal::Storage(_) | Refusal::Stopped) => {
+            Err(Refusal::Storage(_) | Refusal::Stopped | Refusal::Overtaken) => {
                 ResponseError::CoordinatorNotAvailable.code()
             }
             Err(refusal) => refusal.code(),

@@ -363,6 +363,7 @@ fn deleted_topic_keeps_an_open_transactions_records_until_the_lake_has_them() {
     };
     test.apply(Entry::LakeProgress {
         partition: PARTITION,
+        from: LakeProgress::default(),
         progress,
     });
     assert!(test.state.stored_topic(TOPIC).is_none());

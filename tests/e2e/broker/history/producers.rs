@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::txn_offset_commit_request::{
@@ -23,7 +24,8 @@ use super::network::Network;
 use crate::support::records::idempotent_batch;
 use crate::support::{Cluster, PATIENCE, requests, text};
 
-/// How many transactions a producer makes at least.
+/// How many transactions a producer makes at least, unless a slow store takes longer than this.
+const ENOUGH_TIME: Duration = Duration::from_secs(25);
 const RAW_TRANSACTIONS: i64 = 100;
 const LIBRDKAFKA_TRANSACTIONS: i64 = 5;
 
@@ -56,7 +58,9 @@ fn run(
 ) -> Vec<Transaction> {
     let (mut transactions, mut ids) = (Vec::new(), producer << 32..);
     let mut healthy = false;
-    for number in (0..).take_while(|number| *number < at_least || !stop.load(Ordering::Relaxed)) {
+    let started = Instant::now();
+    let is_owed = |number: i64| number < at_least && started.elapsed() < ENOUGH_TIME;
+    for number in (0..).take_while(|number| is_owed(*number) || !stop.load(Ordering::Relaxed)) {
         while !healthy {
             healthy = client.start().is_some();
         }
