@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,12 +44,12 @@ class Server:
 
 
 @contextmanager
-def lake_server(schemas: Path = SCHEMAS) -> Iterator[Server]:
-    """`lake broker` with its defaults, in a new folder."""
+def lake_server(schemas: Path = SCHEMAS, settings: Mapping[str, str] = {}) -> Iterator[Server]:
+    """`lake broker` with its defaults but for `settings`, in a new folder."""
     with tempfile.TemporaryDirectory() as name:
         command = [os.environ["LAKE"], "broker", "--listener-url", "tcp://127.0.0.1:0"]
-        settings = {"SCHEMA_REGISTRY": str(schemas), "HTTP_LISTENER_URL": "tcp://127.0.0.1:0"}
-        with spawn(command, Path(name), settings) as process:
+        defaults = {"SCHEMA_REGISTRY": str(schemas), "HTTP_LISTENER_URL": "tcp://127.0.0.1:0"}
+        with spawn(command, Path(name), {**defaults, **settings}) as process:
             process.wait_until(lambda: "tcp://" in process.log.read_text())
             address = process.log.read_text().partition("tcp://")[2].split()[0]
             yield Server("lake", address, process.child.pid, Path(name))
