@@ -161,7 +161,7 @@ impl Fit {
             let expected = fields
                 .fields
                 .get(next)
-                .is_some_and(|field| field.name == name.text);
+                .is_some_and(|field| name.is(&field.name));
             let Some(index) = expected.then_some(next).or_else(|| fields.index_of(name)) else {
                 self.has_undeclared = true;
                 continue;
