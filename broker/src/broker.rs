@@ -48,6 +48,10 @@ impl Broker {
         let schema_files = schema_location.load().await?;
         let lake_store = LakeStore::open(&config.data_lake, &config.s3_options)
             .map_err(|reason| Error::setting("--data-lake", reason))?;
+        lake_store
+            .check()
+            .await
+            .map_err(|reason| Error::setting("--data-lake", reason))?;
         let storage_location = engine.describe();
         let cluster_address = match (&engine, listener.advertised()) {
             (Engine::Shared(_), None) => {

@@ -23,6 +23,9 @@ impl Location {
         let (scheme, rest) = match text.to_str().and_then(|text| text.split_once("://")) {
             Some(url) => url,
             None if text.is_empty() => return Err("the location is empty".into()),
+            None if text.to_string_lossy().contains("password=") => {
+                return Err("a database is given as a postgres:// URL".into());
+            }
             None if text.as_encoded_bytes().starts_with(b"~/") => {
                 return Err("only a shell expands ~, so write ${HOME} in its place".into());
             }

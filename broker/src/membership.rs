@@ -33,8 +33,13 @@ impl Membership {
             data_lake,
         };
         let membership = Self { journal, card };
-        membership.check_lake().await?;
+        let dead = membership.outwait_other_lakes().await?;
         membership.beat().await?;
+        // One that started at the same moment may have joined first.
+        if let Err(refusal) = membership.check_lake(&dead) {
+            membership.leave().await;
+            return Err(refusal);
+        }
         Ok(membership)
     }
 
@@ -68,30 +73,26 @@ impl Membership {
     }
 
     async fn beat(&self) -> Result<(), Refusal> {
-        self.journal
-            .commit(Entry::Beat(self.card.clone()))
-            .await
-            .map(drop)
+        self.journal.beat(self.card.clone()).await
     }
 
-    /// Refuses to join live brokers that write another lake, as each would get part of every table.
-    async fn check_lake(&self) -> Result<(), Error> {
-        let others = || {
-            let state = self.journal.state();
-            let members = state.roster().members().iter();
-            let differ = members.filter(|other| {
-                other.card.data_lake != self.card.data_lake
-                    && !other.card.has_address_of(&self.card)
-            });
-            Vec::from_iter(differ.map(|other| (other.card.clone(), other.beats)))
-        };
-        let before = others();
-        if before.is_empty() {
-            return Ok(());
+    /// The brokers on the roster that write another lake, once they have proved to be dead.
+    async fn outwait_other_lakes(&self) -> Result<Vec<(Card, u64)>, Error> {
+        let others = self.with_other_lakes();
+        if !others.is_empty() {
+            sleep(BEAT_INTERVAL * 2).await;
+            self.journal.catch_up().await?;
         }
-        sleep(BEAT_INTERVAL * 2).await;
-        self.journal.catch_up().await?;
-        match others().into_iter().find(|other| !before.contains(other)) {
+        self.check_lake(&others).map(|()| others)
+    }
+
+    /// Brokers with different lakes would each get part of every table.
+    fn check_lake(&self, dead: &[(Card, u64)]) -> Result<(), Error> {
+        match self
+            .with_other_lakes()
+            .into_iter()
+            .find(|other| !dead.contains(other))
+        {
             None => Ok(()),
             Some((
                 Card {
@@ -110,5 +111,18 @@ impl Membership {
                 ),
             )),
         }
+    }
+
+    /// Each with its count of beats.
+    fn with_other_lakes(&self) -> Vec<(Card, u64)> {
+        let state = self.journal.state();
+        let members = state
+            .roster()
+            .members()
+            .iter()
+            .map(|other| (other.card.clone(), other.beats));
+        let differs =
+            |card: &Card| card.data_lake != self.card.data_lake && !card.has_address_of(&self.card);
+        members.filter(|(card, _)| differs(card)).collect()
     }
 }

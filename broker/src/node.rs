@@ -16,6 +16,9 @@ use crate::state::{Configs, Entry, Refusal, TopicId};
 /// The log never diverges, so no partition ever needs a second epoch.
 pub(crate) const LEADER_EPOCH: i32 = 0;
 
+/// How often a change that bears on schemas is tried, while other brokers get theirs in first.
+pub(crate) const SCHEMA_TRIES: usize = 30;
+
 pub(crate) struct Node {
     pub(crate) journal: Journal,
     pub(crate) schemas: Arc<Schemas>,
@@ -64,8 +67,18 @@ impl Node {
         let Entry::AlterTopic { topic, .. } = entry else {
             return self.journal.commit(entry).await.map(drop);
         };
-        let turn = self.schemas.turn().await;
-        turn.commit(vec![entry]).await?;
-        turn.settle(topic).await
+        // Both steps can be repeated.
+        let attempt = async || {
+            let turn = self.schemas.turn().await;
+            turn.commit(vec![entry.clone()]).await?;
+            turn.settle(topic).await
+        };
+        for _ in 1..SCHEMA_TRIES {
+            match attempt().await {
+                Err(Refusal::Overtaken) => {}
+                done => return done,
+            }
+        }
+        attempt().await
     }
 }

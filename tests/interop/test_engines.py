@@ -7,6 +7,9 @@ import urllib.request
 
 import pytest
 from confluent_kafka import Producer
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.serialization import SerializationContext
 
 from services.lake import REPOSITORY, run_lake
 from services.minio import KEY, Minio
@@ -16,7 +19,7 @@ from services.proxy import proxy
 from support import unique, wait_until
 from support.cluster import Cluster
 from support.rust import assert_passes
-from support.tables import S3Table
+from support.tables import LocalTable, S3Table
 
 
 def new_schema(postgres):
@@ -103,6 +106,51 @@ def test_each_broker_answers_with_what_another_has_just_stored(engine, minio, ne
     assert "writes to" in refusal(new_lake(**engine))
 
 
+def test_new_schema_holds_at_once_on_every_broker_and_older_files_do_not_undo_it(
+    minio, new_lake, tmp_path
+):
+    settings = {"STORAGE_ENGINE": f"s3://lake/{unique('log')}", "DATA_LAKE": str(tmp_path / "lake")}
+    first, second, bare = (new_lake(**settings, **minio.env) for _ in range(3))
+
+    def position(*names):
+        fields = [{"name": name, "type": "double", "default": 0} for name in names]
+        return json.dumps({"type": "record", "name": "Position", "fields": fields})
+
+    for broker in (first, second):
+        (broker.schemas / "pos.avsc").write_text(position("lat", "lon"))
+        broker.start()
+    cluster = Cluster(second.bootstrap)
+    cluster.topic(2, name="pos")
+    (first.schemas / "pos.avsc").write_text(position("lon", "lat", "height"))
+    wait_until("the new file", lambda: "now has" in first.log())
+    bare.start().stop()
+    second.run("topic", "alter", "pos", "--config", "schema.framing=confluent")
+    cluster.topic(2, name="rides")
+    time.sleep(2)
+
+    registry = SchemaRegistryClient({"url": f"http://{first.http}"})
+    producer = Producer({"bootstrap.servers": second.bootstrap, "linger.ms": 0})
+    errors = []
+    for topic, extra in (
+        ("pos", ["height"]),
+        ("rides", []),
+        ("rides", ["a"]),
+        ("rides", ["a", "b"]),
+    ):
+        serialize = AvroSerializer(registry, position("lon", "lat", *extra))
+        value = serialize({"lat": 51.5, "lon": -0.1}, SerializationContext(topic, "value"))
+        for partition in range(2):
+            producer.produce(
+                topic, value, partition=partition, on_delivery=lambda e, _: errors.append(e)
+            )
+        producer.flush()
+    assert errors == [None] * 8
+    second.flush()
+    assert (
+        LocalTable(tmp_path / "lake/pos").query("SELECT lat, lon FROM lake") == [(51.5, -0.1)] * 2
+    )
+
+
 def test_writes_to_s3_follow_time_and_not_partitions(minio, new_lake):
     with proxy(minio.address) as network:
         lake = new_lake(STORAGE_ENGINE=f"s3://lake/{unique('log')}", **Minio(network.address).env)
@@ -133,6 +181,7 @@ def test_store_that_cannot_be_used_gives_one_clear_error(minio, postgres, new_la
     new_lake(STORAGE_ENGINE=url, SEGMENT_STORE=bucket, **minio.env).start().stop()
     for cause, settings in {
         "the bucket does not exist": {"STORAGE_ENGINE": "s3://absent/"},
+        "s3://missing: the bucket does not exist": {"DATA_LAKE": "s3://missing/"},
         "access is denied": {"STORAGE_ENGINE": bucket, "AWS_SECRET_ACCESS_KEY": "wrong"},
         "cannot be reached": {"STORAGE_ENGINE": bucket, **Minio(nowhere).env},
         "password authentication failed": {"STORAGE_ENGINE": url.replace(PASSWORD, PASSWORD * 2)},

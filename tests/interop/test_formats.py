@@ -33,7 +33,7 @@ def test_taxi_trips_go_from_json_to_parquet_in_s3_and_back(new_lake, minio):
     prefix = unique("run")
     lake = new_lake(**minio.env)
     env = f"DATA_LAKE=s3://lake/{prefix}/\nSCHEMA_REGISTRY=file://./etc/schema\n"
-    (lake.folder / ".env").write_text(env)
+    (lake.folder / ".env").write_text(f"STORAGE_ENGINE=s3://lake/{prefix}-log/\n{env}")
     lake.start().run("cat", "produce", "taxi", DATA / "trips.json")
 
     table = S3Table(minio, f"{prefix}/taxi")

@@ -21,7 +21,7 @@ use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use crate::node::Node;
+use crate::node::{Node, SCHEMA_TRIES};
 use crate::registry::{RegistryError, Result};
 use crate::server::Listener;
 use crate::state::Refusal;
@@ -30,8 +30,6 @@ use crate::{Config, Error};
 const SETTING: &str = "--http-listener-url";
 const MAX_BODY_MEBIBYTES: usize = 4;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-/// How often a change is tried, while other brokers keep getting theirs in first.
-const TRIES: usize = 10;
 const REGISTRY_JSON: &str = "application/vnd.schemaregistry.v1+json";
 
 /// A request that has been read.
@@ -94,7 +92,7 @@ async fn answer(node: &Node, request: Request<Incoming>) -> Result<Value> {
     if call.path == ["health"] && matches!(call.method, Method::GET | Method::HEAD) {
         return Ok(json!({"status": "ok"}));
     }
-    let mut tries_left = TRIES;
+    let mut tries_left = SCHEMA_TRIES;
     loop {
         node.journal.catch_up().await?;
         tries_left -= 1;

@@ -99,10 +99,13 @@ impl End {
             for bytes in heads {
                 let head = self.place.decode_head(&bytes);
                 let Some((Ok(entries), head)) = head.map(|head| (head.entries(), head)) else {
-                    let what = format!("commit {} is damaged", self.place.spot.number);
+                    let what = format!(
+                        "commit {} is damaged, or does not follow the one before it",
+                        self.place.spot.number
+                    );
                     return Err(storage.damaged(FileName::segment(self.segment()), what));
                 };
-                let position = self.place.advance(head.size_bytes(), head.payload_bytes);
+                let position = self.place.advance(&head);
                 if entries.is_empty() {
                     self.repair = Some(Repair::FinishSeal);
                     break;
@@ -140,10 +143,18 @@ impl End {
         payload: &Payload,
     ) -> Result<(Appended, u64)> {
         let (head, spot) = (self.place.encode_head(body), self.place.spot);
-        let head_bytes = head.len();
-        match self.shared.storage.append(spot, head, payload).await {
+        match self
+            .shared
+            .storage
+            .append(spot, head.clone(), payload)
+            .await
+        {
             Ok(Appended::Done) => {
-                let position = self.place.advance(head_bytes, body.payload.len());
+                let head = self
+                    .place
+                    .decode_head(&head)
+                    .expect("it was made for this place");
+                let position = self.place.advance(&head);
                 self.shared
                     .tail
                     .push(spot.segment, position, body.payload.clone());

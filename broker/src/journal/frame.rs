@@ -8,7 +8,8 @@
 //! Numbers count from 0 in each segment, and integers are little-endian. The entries are in
 //! postcard's encoding, and the payload is their record batches, in order. All before the payload is
 //! the head, which is enough to follow the journal. The header's CRC also covers the cluster id and
-//! the segment's number, so that no frame passes anywhere but in its own file.
+//! the segment's number, so that no frame passes anywhere but in its own file. The entries' CRC is
+//! XORed with the previous frame's header CRC, so that none passes after any other frame.
 
 use bytes::{Buf, BufMut, Bytes};
 use crc_fast::crc32_iscsi as crc;
@@ -26,6 +27,8 @@ const HEADER_BYTES: usize = FIELD_BYTES + 4;
 pub(super) struct Place {
     pub(super) cluster_id: Uuid,
     pub(super) spot: Spot,
+    /// The header CRC of the frame before, or 0 at a segment's start.
+    link: u32,
 }
 
 /// The parts of a frame that are the same wherever it comes to lie. In a shared journal, a frame
@@ -40,8 +43,9 @@ pub(super) struct Body {
 /// A head that matches its checksums.
 pub(super) struct Head<'a> {
     entries: &'a [u8],
-    pub(super) payload_bytes: usize,
+    payload_bytes: usize,
     payload_crc: u32,
+    header_crc: u32,
 }
 
 impl Body {
@@ -66,6 +70,7 @@ impl Place {
     pub(super) fn start_of(cluster_id: Uuid, segment: u64) -> Self {
         Self {
             cluster_id,
+            link: 0,
             spot: Spot {
                 segment,
                 number: 0,
@@ -75,10 +80,11 @@ impl Place {
     }
 
     /// Moves past a frame, and gives the position of its payload.
-    pub(super) fn advance(&mut self, head_bytes: usize, payload_bytes: usize) -> u64 {
-        let payload_position = self.spot.position + head_bytes as u64;
+    pub(super) fn advance(&mut self, head: &Head<'_>) -> u64 {
+        let payload_position = self.spot.position + head.size_bytes() as u64;
+        self.link = head.header_crc;
         self.spot.number += 1;
-        self.spot.position = payload_position + payload_bytes as u64;
+        self.spot.position = payload_position + head.payload_bytes as u64;
         payload_position
     }
 
@@ -86,7 +92,7 @@ impl Place {
         let mut head = Vec::with_capacity(HEADER_BYTES + body.entries.len());
         head.put_u64_le(self.spot.number);
         head.put_u32_le(body.entries.len() as u32);
-        head.put_u32_le(crc(&body.entries));
+        head.put_u32_le(crc(&body.entries) ^ self.link);
         head.put_u32_le(body.payload.len() as u32);
         head.put_u32_le(body.payload_crc);
         head.put_u32_le(self.header_crc(&head));
@@ -100,10 +106,13 @@ impl Place {
         let mut fields = self.sound_fields(header)?;
         let number = fields.get_u64_le();
         let entries = rest.get(..fields.get_u32_le() as usize)?;
-        (number == self.spot.number && fields.get_u32_le() == crc(entries)).then(|| Head {
-            entries,
-            payload_bytes: fields.get_u32_le() as usize,
-            payload_crc: fields.get_u32_le(),
+        (number == self.spot.number && fields.get_u32_le() == crc(entries) ^ self.link).then(|| {
+            Head {
+                entries,
+                payload_bytes: fields.get_u32_le() as usize,
+                payload_crc: fields.get_u32_le(),
+                header_crc: (&header[FIELD_BYTES..]).get_u32_le(),
+            }
         })
     }
 
@@ -141,7 +150,7 @@ impl Place {
 }
 
 impl Head<'_> {
-    pub(super) fn size_bytes(&self) -> usize {
+    fn size_bytes(&self) -> usize {
         HEADER_BYTES + self.entries.len()
     }
 

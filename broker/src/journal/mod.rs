@@ -32,7 +32,7 @@ pub(crate) use reader::{Located, Reader, StoredBatch};
 pub(crate) use watch::Watchers;
 pub(crate) use writer::Writer;
 
-use crate::state::{Entry, Outcome, Refusal, Seat, State};
+use crate::state::{Card, Entry, Outcome, Refusal, Seat, State};
 use crate::storage::{self, Sharing, Storage};
 
 /// A commit takes no further submission once it holds the first number of record bytes. Once the
@@ -45,6 +45,8 @@ const SHARED_BYTES: (usize, usize) = (32 << 20, 64 << 20);
 pub(crate) struct Journal {
     shared: Arc<Shared>,
     queue: mpsc::UnboundedSender<Command>,
+    /// Beats have a queue of their own, so that a slow upload does not get its broker dropped.
+    beats: mpsc::UnboundedSender<Submission>,
     premise: Option<Premise>,
 }
 
@@ -69,6 +71,8 @@ struct Shared {
     sharing: Option<Sharing>,
     /// Tells this run of this broker from every other on the roster.
     instance: Uuid,
+    /// The roster's epoch when this broker last joined.
+    joined_at: AtomicU64,
     view: RwLock<View>,
     tail: tail::Tail,
     indexes: index::IndexCache,
@@ -96,6 +100,8 @@ enum Command {
 struct Submission {
     changes: Vec<Change>,
     premise: Option<Premise>,
+    /// Which of this broker's stays on the roster it was made in.
+    joined_at: u64,
     /// Whether the state must first take in all that other brokers have committed.
     catches_up: bool,
     reply: oneshot::Sender<Result<Outcomes, Refusal>>,
@@ -125,6 +131,7 @@ impl Journal {
         let shared = Arc::new(Shared {
             sharing,
             instance: Uuid::new_v4(),
+            joined_at: AtomicU64::new(0),
             storage,
             view: RwLock::new(view),
             tail: tail::Tail::default(),
@@ -135,13 +142,15 @@ impl Journal {
             readers: tokio::sync::RwLock::default(),
         });
         let (queue, commands) = mpsc::unbounded_channel();
+        let (beats, beat_queue) = mpsc::unbounded_channel();
         let mut end = end::End::new(shared.clone(), recovered, limits);
         end.catch_up().await?;
-        let writer = Writer::new(shared.clone(), commands, end);
+        let writer = Writer::new(shared.clone(), commands, beat_queue, end);
         Ok((
             Self {
                 shared,
                 queue,
+                beats,
                 premise: None,
             },
             writer,
@@ -186,6 +195,13 @@ impl Journal {
     /// Stores one entry durably, applies it, and gives its outcome.
     pub(crate) async fn commit(&self, entry: Entry) -> Result<Outcome, Refusal> {
         self.submit([entry]).await?.swap_remove(0)
+    }
+
+    /// Commits a beat, if need be ahead of what is queued.
+    pub(crate) async fn beat(&self, card: Card) -> Result<(), Refusal> {
+        let (beat, ticket) = Submission::of(&self.shared, [Entry::Beat(card)]);
+        let _ = self.beats.send(beat);
+        ticket.await.map(drop)
     }
 
     /// Queues entries behind everything submitted before, to be written together. With none, the
@@ -252,6 +268,7 @@ impl Journal {
         let _ = self.queue.send(Command::Commit(Submission {
             changes,
             premise: self.premise,
+            joined_at: self.shared.joined_at.load(Ordering::Acquire),
             catches_up,
             reply,
             _room: room,
@@ -265,12 +282,32 @@ fn budgets(sharing: Option<Sharing>) -> (usize, usize) {
 }
 
 impl Shared {
+    /// Whether the records that are not yet committed take more than one commit.
+    fn is_under_load(&self) -> bool {
+        let (commit_bytes, queue_bytes) = budgets(self.sharing);
+        queue_bytes - self.room.available_permits() > commit_bytes
+    }
+
     fn commit_bytes(&self) -> usize {
         budgets(self.sharing).0
     }
 }
 
 impl Submission {
+    /// One of the journal's own, which rests on nothing.
+    fn of(shared: &Shared, entries: impl IntoIterator<Item = Entry>) -> (Self, Ticket) {
+        let (reply, ticket) = oneshot::channel();
+        let submission = Self {
+            changes: entries.into_iter().map(Change::from).collect(),
+            premise: None,
+            joined_at: shared.joined_at.load(Ordering::Acquire),
+            catches_up: false,
+            reply,
+            _room: None,
+        };
+        (submission, Ticket(ticket))
+    }
+
     fn payload_bytes(&self) -> usize {
         self.changes.iter().map(|change| change.payload.len()).sum()
     }

@@ -143,7 +143,7 @@ fn replay(state: &mut State, segment: u64, bytes: &[u8]) -> postcard::Result<(Pl
     let mut place = Place::start_of(state.cluster_id(), segment);
     let mut entry_count = 0;
     while let Some(head) = place.decode(bytes) {
-        let payload_position = place.advance(head.size_bytes(), head.payload_bytes);
+        let payload_position = place.advance(&head);
         for (entry, position) in positioned(head.entries()?, payload_position) {
             // A refusal now is the one that its client was given then.
             let _ = state.apply(entry, position);

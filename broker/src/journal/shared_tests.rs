@@ -8,7 +8,7 @@ use super::*;
 use crate::cleaner::Cleaner;
 use crate::state::tests::{PARTITION, TOPIC, create_topic};
 use crate::state::{Card, PartitionId};
-use crate::storage::Unreliable;
+use crate::storage::{Objects, Unreliable};
 
 type Broker = TestJournal<dyn Storage>;
 
@@ -18,7 +18,7 @@ async fn start(store: &Arc<Unreliable>, port: u16) -> Broker {
     broker
 }
 
-async fn beat(broker: &Broker, port: u16) -> Result<Outcome, Refusal> {
+async fn beat(broker: &Broker, port: u16) -> Result<(), Refusal> {
     let instance = broker.journal.instance();
     let card = Card {
         instance,
@@ -26,7 +26,7 @@ async fn beat(broker: &Broker, port: u16) -> Result<Outcome, Refusal> {
         port,
         data_lake: String::new(),
     };
-    broker.journal.commit(Entry::Beat(card)).await
+    broker.journal.beat(card).await
 }
 
 async fn first_broker(store: &Arc<Unreliable>) -> Broker {
@@ -142,6 +142,52 @@ async fn broker_that_slept_past_a_trim_acknowledges_nothing_and_then_rejoins() {
     for broker in [&sleeper, &other, &start(&store, 3).await] {
         assert_eq!(keys(broker, PARTITION).await, ["kept"; 21]);
     }
+}
+
+#[tokio::test]
+async fn what_was_queued_before_a_broker_rejoined_is_refused() {
+    let store = Unreliable::new(0);
+    let (sleeper, other) = (first_broker(&store).await, start(&store, 2).await);
+    for _ in 0..4 {
+        beat(&other, 2).await.unwrap();
+    }
+    let queued = sleeper.journal.submit([Entry::AllocateProducerId]);
+    beat(&sleeper, 1).await.unwrap();
+    assert!(matches!(queued.await, Err(Refusal::Overtaken)));
+}
+
+#[tokio::test]
+async fn nothing_is_acknowledged_after_commits_that_the_store_has_lost() {
+    let store = Unreliable::new(0);
+    let broker = first_broker(&store).await;
+    broker
+        .append(PARTITION, 1, &[("lost", None)])
+        .await
+        .unwrap();
+    store
+        .delete(vec!["segments/000000000000/commit-000002".into()])
+        .await
+        .unwrap();
+    let refused = broker
+        .append(PARTITION, 1, &[("refused", None)])
+        .await
+        .unwrap_err();
+    assert!(
+        refused.to_string().contains("has lost the commit before"),
+        "{refused}"
+    );
+
+    let restarted = start(&store, 1).await;
+    restarted
+        .append(PARTITION, 1, &[("new", None)])
+        .await
+        .unwrap();
+    assert_eq!(keys(&restarted, PARTITION).await, ["new"]);
+    let diverged = broker.journal.catch_up().await.unwrap_err();
+    assert!(
+        diverged.to_string().contains("does not follow"),
+        "{diverged}"
+    );
 }
 
 #[tokio::test]

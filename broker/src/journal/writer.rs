@@ -2,36 +2,55 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info};
 
 use super::end::End;
 use super::frame::Body;
-use super::{Change, Command, Outcomes, Shared, Submission};
+use super::{Command, Outcomes, Shared, Submission};
 use crate::state::{Entry, PartitionId, Refusal};
-use crate::storage::{Appended, Result, StorageError};
+use crate::storage::{Appended, Payload, Result, StorageError};
 
 const COMMIT_ENTRIES: usize = 16_384;
 
 pub(crate) struct Writer {
     shared: Arc<Shared>,
     commands: UnboundedReceiver<Command>,
-    /// The command that ended the last group.
+    beats: UnboundedReceiver<Submission>,
+    /// The next group, if its upload has begun, and then the command that ended the last group.
+    ahead: Option<Group>,
     next: Option<Command>,
     end: End,
     /// For each producer whose batch was not written, the entry that keeps its later batches from
-    /// overtaking that one. They open the next commit.
+    /// overtaking that one. They are written before any more records are.
     holds: BTreeMap<(PartitionId, i64), Entry>,
     failing: bool,
 }
 
+/// Submissions that share a commit.
+struct Group {
+    submissions: Vec<Submission>,
+    upload: Option<AbortOnDropHandle<Result<Staged>>>,
+}
+
+type Staged = (Body, Payload);
+
 impl Writer {
-    pub(super) fn new(shared: Arc<Shared>, commands: UnboundedReceiver<Command>, end: End) -> Self {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        commands: UnboundedReceiver<Command>,
+        beats: UnboundedReceiver<Submission>,
+        end: End,
+    ) -> Self {
         Self {
             shared,
             commands,
+            beats,
+            ahead: None,
             next: None,
             end,
             holds: BTreeMap::new(),
@@ -42,32 +61,40 @@ impl Writer {
     /// Runs until the journal is closed, then leaves it with nothing to replay.
     pub(crate) async fn run(mut self) -> Result<()> {
         loop {
-            match self.next_command().await {
-                Command::Commit(first) => self.commit(first).await,
-                Command::Seal(reply) => drop(reply.send(self.end.seal().await)),
-                Command::Close if self.end.is_at_segment_start() => return Ok(()),
-                Command::Close => return self.end.seal().await,
-            }
+            let group = match self.ahead.take() {
+                Some(group) => group,
+                None => match self.next_command().await {
+                    Command::Commit(first) => self.group_with(first).await,
+                    Command::Seal(reply) => {
+                        let _ = reply.send(self.end.seal().await);
+                        continue;
+                    }
+                    Command::Close if self.end.is_at_segment_start() => return Ok(()),
+                    Command::Close => return self.end.seal().await,
+                },
+            };
+            self.commit(group).await;
         }
     }
 
     /// Follows the other brokers while it waits.
     async fn next_command(&mut self) -> Command {
         loop {
-            let next_look = self.end.next_look();
-            if next_look.is_some_and(|at| at <= tokio::time::Instant::now()) {
-                let followed = self.end.catch_up().await;
-                followed.unwrap_or_else(|failure| self.report(&failure));
+            if let Ok(beat) = self.beats.try_recv() {
+                self.beat(beat).await;
             }
             if let Some(command) = self.next.take() {
                 return command;
             }
-            let received = match self.end.next_look() {
-                Some(at) => timeout_at(at, self.commands.recv()).await.ok(),
-                None => Some(self.commands.recv().await),
-            };
-            if let Some(command) = received {
-                return command.unwrap_or(Command::Close);
+            let next_look = self.end.next_look();
+            tokio::select! {
+                biased;
+                () = async { sleep_until(next_look.expect("the branch is off without one")).await }, if next_look.is_some() => {
+                    let followed = self.end.catch_up().await;
+                    followed.unwrap_or_else(|failure| self.report(&failure));
+                }
+                command = self.commands.recv() => return command.unwrap_or(Command::Close),
+                Some(beat) = self.beats.recv() => self.beat(beat).await,
             }
         }
     }
@@ -93,17 +120,52 @@ impl Writer {
         size_bytes
     }
 
-    async fn commit(&mut self, first: Submission) {
-        let mut group = vec![first];
-        let size_bytes = self.gather(&mut group);
-        if has_changes(&group) {
-            let writers = self.shared.view.read().state.roster().len();
-            if let Some(at) = self.shared.storage.reserve(size_bytes, writers) {
-                sleep_until(at).await;
-                self.gather(&mut group);
-            }
+    async fn group_with(&mut self, first: Submission) -> Group {
+        let mut submissions = vec![first];
+        let size_bytes = self.gather(&mut submissions);
+        if self.shared.sharing.is_some()
+            && has_changes(&submissions)
+            && let Some(at) = self.reserve(size_bytes)
+        {
+            sleep_until(at).await;
+            self.gather(&mut submissions);
         }
-        let mut replies: Vec<_> = match self.write(&mut group).await {
+        Group {
+            submissions,
+            upload: None,
+        }
+    }
+
+    async fn commit(&mut self, mut group: Group) {
+        let written = self.write(&mut group).await;
+        self.answer(group.submissions, written);
+    }
+
+    /// It counts against the pace of writes, but does not wait for it.
+    async fn beat(&mut self, beat: Submission) {
+        self.reserve(0);
+        let mut group = vec![beat];
+        let written = self.write_alone(&mut group).await;
+        let seat = self
+            .shared
+            .view
+            .read()
+            .state
+            .roster()
+            .seat(self.shared.instance);
+        if let Some(seat) = seat {
+            self.shared.joined_at.store(seat.since, Ordering::Release);
+        }
+        self.answer(group, written);
+    }
+
+    fn reserve(&self, payload_bytes: usize) -> Option<Instant> {
+        let writers = self.shared.view.read().state.roster().len();
+        self.shared.storage.reserve(payload_bytes, writers)
+    }
+
+    fn answer(&mut self, mut group: Vec<Submission>, written: Result<Vec<Outcomes>>) {
+        let mut replies: Vec<_> = match written {
             Ok(outcomes) => outcomes.into_iter().map(Ok).collect(),
             Err(failure) => {
                 self.report(&failure);
@@ -119,33 +181,93 @@ impl Writer {
 
     /// Makes the group's entries durable and applies them. On failure none is applied, though a
     /// shared store may turn out to hold them after all.
-    async fn write(&mut self, group: &mut Vec<Submission>) -> Result<Vec<Outcomes>> {
-        let mut staged = None;
-        let position = loop {
-            if !has_changes(group) {
-                if group.iter().any(|submission| submission.catches_up) {
-                    self.end.catch_up().await?;
-                }
-                self.dismiss(group);
-                return Ok(vec![Vec::new(); group.len()]);
-            }
-            let (body, payload) = match &mut staged {
-                Some(staged) => staged,
-                unstaged => {
-                    let holds: Vec<_> = self.holds.values().cloned().map(Change::from).collect();
-                    let body = Body::of(
-                        holds
-                            .iter()
-                            .chain(group.iter().flat_map(|each| &each.changes)),
-                    );
-                    let payload = self
-                        .shared
-                        .storage
-                        .stage(self.end.segment(), body.payload.clone())
-                        .await?;
-                    unstaged.insert((body, payload))
-                }
+    async fn write(&mut self, group: &mut Group) -> Result<Vec<Outcomes>> {
+        let Group {
+            submissions,
+            upload,
+        } = group;
+        while has_changes(submissions) {
+            let staged = match self.shared.sharing {
+                Some(_) => self.upload(submissions, upload.take()).await?,
+                None => self.stage(submissions).await?,
             };
+            self.write_holds().await?;
+            if let Some(outcomes) = self.append(submissions, &staged).await? {
+                return Ok(outcomes);
+            }
+        }
+        if submissions.iter().any(|submission| submission.catches_up) {
+            self.end.catch_up().await?;
+        }
+        self.dismiss(submissions);
+        Ok(vec![Vec::new(); submissions.len()])
+    }
+
+    fn stage(&self, group: &[Submission]) -> impl Future<Output = Result<Staged>> + use<> {
+        let body = Body::of(group.iter().flat_map(|each| &each.changes));
+        let (storage, segment) = (self.shared.storage.clone(), self.end.segment());
+        async move {
+            storage
+                .stage(segment, body.payload.clone())
+                .await
+                .map(|payload| (body, payload))
+        }
+    }
+
+    /// Stages a group, beating meanwhile. Under load, it then sets the next group going.
+    async fn upload(
+        &mut self,
+        group: &[Submission],
+        begun: Option<AbortOnDropHandle<Result<Staged>>>,
+    ) -> Result<Staged> {
+        let mut upload =
+            begun.unwrap_or_else(|| AbortOnDropHandle::new(tokio::spawn(self.stage(group))));
+        let staged = loop {
+            tokio::select! {
+                biased;
+                Some(beat) = self.beats.recv() => self.beat(beat).await,
+                staged = &mut upload => break staged.expect("staging does not panic")?,
+            }
+        };
+        if self.ahead.is_none() && self.next.is_none() && self.shared.is_under_load() {
+            let mut submissions = Vec::new();
+            self.gather(&mut submissions);
+            let upload = has_changes(&submissions)
+                .then(|| AbortOnDropHandle::new(tokio::spawn(self.stage(&submissions))));
+            self.ahead = Some(Group {
+                submissions,
+                upload,
+            });
+        }
+        Ok(staged)
+    }
+
+    async fn write_holds(&mut self) -> Result<()> {
+        if !self.holds.is_empty() {
+            let (holds, _) = Submission::of(&self.shared, self.holds.values().cloned());
+            let mut group = vec![holds];
+            self.write_alone(&mut group).await?;
+            // They wait while this broker is off the roster, and so do all records.
+            if !group.is_empty() {
+                self.holds.clear();
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes entries that have no payload.
+    async fn write_alone(&mut self, group: &mut Vec<Submission>) -> Result<Vec<Outcomes>> {
+        let staged = self.stage(group).await?;
+        Ok(self.append(group, &staged).await?.unwrap_or_default())
+    }
+
+    /// Gives None if what is left of the group must be staged again.
+    async fn append(
+        &mut self,
+        group: &mut Vec<Submission>,
+        (body, payload): &Staged,
+    ) -> Result<Option<Vec<Outcomes>>> {
+        let position = loop {
             if self.end.may_be_behind() {
                 self.end.catch_up().await?;
             }
@@ -155,36 +277,29 @@ impl Writer {
             }
             // The append succeeds only at the journal's end, so this is the state that it meets.
             if self.dismiss(group) {
-                staged = None;
-                continue;
+                return Ok(None);
             }
             match self.end.append(body, payload).await? {
                 (Appended::Done, position) => break position,
                 (Appended::Taken, _) => {}
-                (Appended::StageAgain, _) => staged = None,
+                (Appended::StageAgain, _) => return Ok(None),
             }
         };
         if std::mem::take(&mut self.failing) {
             info!("the journal is writable again");
         }
-        let mut entries: Vec<_> = std::mem::take(&mut self.holds).into_values().collect();
-        let hold_count = entries.len();
         let counts: Vec<_> = group.iter().map(|each| each.changes.len()).collect();
-        entries.extend(
-            group
-                .iter_mut()
-                .flat_map(|each| each.changes.drain(..))
-                .map(|change| change.entry),
-        );
+        let changes = group.iter_mut().flat_map(|each| each.changes.drain(..));
         let mut outcomes = self
             .end
-            .apply(entries, position)
-            .into_iter()
-            .skip(hold_count);
-        Ok(counts
-            .into_iter()
-            .map(|count| outcomes.by_ref().take(count).collect())
-            .collect())
+            .apply(changes.map(|change| change.entry).collect(), position)
+            .into_iter();
+        Ok(Some(
+            counts
+                .into_iter()
+                .map(|count| outcomes.by_ref().take(count).collect())
+                .collect(),
+        ))
     }
 
     /// Refuses the submissions that were made on grounds that no longer hold. Says if there were any.
@@ -194,12 +309,12 @@ impl Writer {
         }
         let dismissed: Vec<_> = {
             let view = self.shared.view.read();
-            let is_member = view.state.roster().seat(self.shared.instance).is_some();
+            let seat = view.state.roster().seat(self.shared.instance);
             let is_stale = |submission: &mut Submission| {
                 submission
                     .premise
                     .is_some_and(|premise| !premise.holds(&view.state))
-                    || !is_member
+                    || seat.is_none_or(|seat| seat.since != submission.joined_at)
                         && submission
                             .changes
                             .iter()

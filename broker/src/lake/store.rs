@@ -16,12 +16,14 @@ use super::LakeError;
 use super::parquet_file::Footer;
 use crate::location::Location;
 use crate::state::PartitionId;
+use crate::storage::explain_s3;
 
 /// Where a local file lies until it is whole: not in its table's folder, all of which pandas reads.
 /// No topic's name holds an `@`.
 const STAGING: &str = "@staging";
 /// A staged file this old was left by a crash, and is not another broker's work in progress.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_FOLDER_BYTES: usize = 255;
 
 pub(crate) struct LakeStore {
@@ -65,6 +67,30 @@ impl LakeStore {
             store: location.object_store(s3_options)?,
             location,
         })
+    }
+
+    /// Refuses a bucket that is missing or forbidden. One that is down may come back, and producers
+    /// need not wait for it.
+    pub(crate) async fn check(&self) -> Result<(), String> {
+        if !matches!(self.location, Location::S3 { .. }) {
+            return Ok(());
+        }
+        let staging = STAGING.into();
+        let listed = tokio::time::timeout(
+            CHECK_TIMEOUT,
+            self.store.list_with_delimiter(Some(&staging)),
+        );
+        match listed.await.map(|listed| listed.map_err(explain_s3)) {
+            Ok(Ok(_)) => {}
+            Ok(Err(cause)) if cause.kind() == io::ErrorKind::InvalidInput => {
+                return Err(format!("{}: {cause}", self.location));
+            }
+            _ => tracing::warn!(
+                "{} cannot be reached; records wait in the log until it can",
+                self.location
+            ),
+        }
+        Ok(())
     }
 
     pub(super) fn absolute_location(&self) -> String {

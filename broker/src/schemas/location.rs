@@ -71,11 +71,15 @@ impl SchemaLocation {
         let Some(store) = self.store() else {
             return Ok(Vec::new());
         };
-        let mut listing: Vec<_> = store
-            .list(None)
-            .try_collect()
-            .await
-            .map_err(|error| self.failed(error))?;
+        let mut listing: Vec<_> =
+            store
+                .list(None)
+                .try_collect()
+                .await
+                .map_err(|error| match self.location {
+                    Location::S3 { .. } => self.failed(crate::storage::explain_s3(error)),
+                    _ => self.failed(error),
+                })?;
         // Version control, editors and Kubernetes keep their own files in hidden folders.
         listing.retain(|file| {
             !file

@@ -9,6 +9,7 @@ mod subjects;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use lake_schema::{Part, SchemaSource, TopicSchema};
@@ -41,6 +42,8 @@ pub(crate) struct Schemas {
     location: SchemaLocation,
     /// The files as they last loaded.
     files: RwLock<Arc<SchemaFiles>>,
+    /// Until all of them have been put in force.
+    files_are_new: AtomicBool,
     broken: RwLock<Option<Broken>>,
     /// By topic name, why its wanted schema is not the one in force.
     not_applied: Mutex<BTreeMap<String, String>>,
@@ -79,6 +82,7 @@ impl Schemas {
             journal,
             location,
             files: RwLock::new(files.into()),
+            files_are_new: true.into(),
             broken: RwLock::default(),
             not_applied: Mutex::default(),
             compiled: quick_cache::sync::Cache::new(COMPILED),
@@ -209,6 +213,7 @@ impl Schemas {
                 committed => committed?,
             }
             *turn.shown = Some(files);
+            self.files_are_new.store(false, Ordering::Relaxed);
             return Ok(());
         }
     }
@@ -274,6 +279,7 @@ impl Schemas {
                 warn_of_unused(&files);
                 let mut turn = self.turn().await;
                 *self.files.write() = files.into();
+                self.files_are_new.store(true, Ordering::Relaxed);
                 // A topic with no schema yet refuses writes until the mended file is in force.
                 if turn.settle_all().await.is_ok() {
                     *self.broken.write() = None;
@@ -296,9 +302,16 @@ impl Schemas {
     /// A plan for every topic and subject, and the files that the registry shows after it.
     async fn plan_all(&self, shown: &Option<FileSubjects>, at: Moment) -> (Plan, FileSubjects) {
         let files = subjects::of_files(self.described());
-        let are_shown = shown.as_ref() == Some(&files) || self.relies_on_journal();
+        let are_shown;
         let standings: Vec<_> = {
             let state = self.journal.state();
+            are_shown = match self.journal.is_shared() {
+                true => {
+                    !self.files_prevail(&state)
+                        || files.is_empty() && self.keeps_stored_files(&state)
+                }
+                false => shown.as_ref() == Some(&files),
+            };
             let topics = state.topics();
             topics
                 .map(|topic| self.standing(&state, &topic.name))
@@ -328,24 +341,29 @@ impl Schemas {
         }
     }
 
-    /// A broker that starts from a shared store with no schema folder keeps the schemas stored there.
-    fn relies_on_journal(&self) -> bool {
-        self.journal.is_shared() && self.location.is_absent()
+    /// Whether this broker's files are the cluster's. Beside other brokers they are so only as they
+    /// load, or one with older files would keep putting those back.
+    fn files_prevail(&self, state: &State) -> bool {
+        state.roster().len() <= 1 || self.files_are_new.load(Ordering::Relaxed)
+    }
+
+    /// Whether a topic that has no file here keeps the one that it was given. This broker may be on
+    /// an empty disk, or the others may still have the file.
+    fn keeps_stored_files(&self, state: &State) -> bool {
+        self.journal.is_shared() && (state.roster().len() > 1 || self.location.is_absent())
     }
 
     fn on_file(&self, state: &State, name: &str) -> Result<Option<SchemaSource>, String> {
-        if self.relies_on_journal() {
-            let stored = state.topic_named(name).ok().and_then(Topic::schema);
-            return Ok(stored
-                .filter(|source| proposal::has_file(source))
-                .map(|source| SchemaSource::clone(source)));
-        }
         let exists = |other: &str| other == name || state.topic_named(other).is_ok();
-        self.files
-            .read()
-            .folder
-            .schema_for(name, exists)
-            .map_err(|error| error.to_string())
+        let own = self.files.read().folder.schema_for(name, exists);
+        let own = own.map_err(|error| error.to_string())?;
+        let defers = match own {
+            Some(_) => !self.files_prevail(state),
+            None => self.keeps_stored_files(state),
+        };
+        let stored = state.topic_named(name).ok().and_then(Topic::schema);
+        let stored = stored.filter(|source| defers && proposal::has_file(source));
+        Ok(stored.map(|source| SchemaSource::clone(source)).or(own))
     }
 }
 
@@ -408,6 +426,9 @@ impl Turn<'_> {
         let (plan, files) = self.schemas.plan_all(&self.shown, Moment::Running).await;
         self.commit(plan.entries).await?;
         *self.shown = Some(files);
+        self.schemas
+            .files_are_new
+            .fetch_and(!plan.problems.is_empty(), Ordering::Relaxed);
         // Only now: until its schema is applied, a topic that has a problem must refuse writes.
         let mut not_applied = self.schemas.not_applied.lock();
         report(&plan.problems, &not_applied);

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use lake_schema::{Columns, Format, Framing, Part, PartSource, SchemaSource, TopicSchema};
 
 use super::subjects::subject_of;
-use crate::state::{Entry, NewSchema, Registry, Topic, TopicId, TopicSettings};
+use crate::state::{
+    Entry, NewSchema, RegisteredSchema, Registry, Topic, TopicId, TopicSettings, Version,
+};
 
 /// All that bears on one topic's schema besides the registry, copied so that no lock is held
 /// while schemas compile.
@@ -160,7 +162,18 @@ impl Standing {
                 source.registered = current.map_or_else(Vec::new, |one| one.registered.clone());
                 // Avro can be read only with the schema that wrote it.
                 if file.format() == Format::Avro {
-                    source.file_ids = Vec::from_iter(source.file_ids.pop());
+                    let own =
+                        RegisteredSchema::of(file.registered_form()).map(|(own, _)| own.document);
+                    let is_own = |version: &Version| {
+                        own.as_ref().is_ok_and(|own| *own == document(*version))
+                    };
+                    source.file_ids = Vec::from_iter(
+                        of_files
+                            .iter()
+                            .copied()
+                            .rfind(is_own)
+                            .map(|version| version.id),
+                    );
                     let earlier =
                         current.and_then(|one| one.file_ids.last().zip(one.file.as_ref()));
                     if let Some((id, earlier)) = earlier

@@ -29,8 +29,9 @@ pub(crate) use faulty::FaultyStorage;
 pub(crate) use file::FileStorage;
 pub(crate) use memory::MemoryStorage;
 pub(crate) use name::{FileName, LogFile};
+pub(crate) use objects::explain_s3;
 #[cfg(test)]
-pub(crate) use objects::Unreliable;
+pub(crate) use objects::{Objects, Unreliable};
 pub(crate) use open::Engine;
 
 #[async_trait]

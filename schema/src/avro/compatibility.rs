@@ -1,6 +1,6 @@
 //! Avro's schema resolution: whether one schema can read all that another writes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{AvroSchema, Field, Kind, Logical, Type};
 
@@ -71,10 +71,13 @@ impl Resolution<'_> {
                     has_default: false,
                 },
                 Kind::Enum { symbols: sent, .. },
-            ) => match sent.iter().find(|symbol| !symbols.contains(symbol)) {
-                Some(symbol) => Err(fault(format!("the reader's enum lacks {symbol}"))),
-                None => Ok(()),
-            },
+            ) => {
+                let known: HashSet<_> = symbols.iter().collect();
+                match sent.iter().find(|symbol| !known.contains(symbol)) {
+                    Some(symbol) => Err(fault(format!("the reader's enum lacks {symbol}"))),
+                    None => Ok(()),
+                }
+            }
             (Kind::Record(fields), Kind::Record(sent)) => self.fields(fields, sent, depth),
             _ => Ok(()),
         }

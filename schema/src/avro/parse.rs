@@ -70,6 +70,8 @@ pub fn namespace_of(full_name: &str) -> &str {
     full_name.rsplit_once('.').unwrap_or_default().0
 }
 
+const MAX_NAME_BYTES: usize = 1000;
+
 /// A value in a file, and the namespace around it.
 #[derive(Clone)]
 struct Place<'a> {
@@ -226,6 +228,12 @@ impl<'a> Parser<'a> {
     fn named_type(&mut self, place: &Place<'a>) -> Parsed {
         let declared = place.value["namespace"].as_str();
         let name = full_name(place.child("name").text()?, declared, &place.namespace);
+        // Every field inherits the namespace.
+        if name.len() > MAX_NAME_BYTES {
+            return Err(place.blame(format_args!(
+                "a full name takes at most {MAX_NAME_BYTES} bytes"
+            )));
+        }
         match self.named.get(&name) {
             Some((id, known)) if *known == place.value => return Ok((*id, name.into())),
             Some(_) => return Err(place.blame(format_args!("{name} is defined twice"))),

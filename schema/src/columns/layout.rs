@@ -4,6 +4,8 @@ use super::{Column, ColumnType};
 
 /// The most columns, nested ones included, that a key or a value may have.
 const MAX_COLUMNS: usize = 10_000;
+/// Each enum column holds all the names of its type.
+const MAX_ENUM_NAMES: usize = 200_000;
 
 /// Deeper values are JSON text. A list or a map counts twice, as it does in Parquet's schema.
 pub const MAX_COLUMN_DEPTH: usize = 32;
@@ -12,6 +14,7 @@ pub const MAX_COLUMN_DEPTH: usize = 32;
 #[derive(Default)]
 pub struct Layout {
     columns: usize,
+    enum_names: usize,
     /// The named types that the descent is inside of.
     open: Vec<usize>,
 }
@@ -25,6 +28,16 @@ impl Layout {
             ));
         }
         Ok(())
+    }
+
+    pub fn count_enum_names(&mut self, count: usize) -> Result<(), String> {
+        self.enum_names += count;
+        match self.enum_names > MAX_ENUM_NAMES {
+            true => Err(format!(
+                "its enum columns have more than {MAX_ENUM_NAMES} names in all"
+            )),
+            false => Ok(()),
+        }
     }
 
     /// The column of the record type `id`: a struct of its `fields`, or JSON text where it is

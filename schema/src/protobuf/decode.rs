@@ -263,6 +263,7 @@ impl<'a> Walk<'a> {
                 depth,
             )?,
             None => {
+                self.budget.spend(message.fields.len())?;
                 self.fields(message, &entries, |_| None, &mut Discard, depth)?;
                 if message.well_known() == Some("Any") {
                     self.check_any(&entries, depth)?;

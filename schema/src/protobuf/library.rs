@@ -187,6 +187,9 @@ impl FileResolver for Resolver {
         match (self.0.0.get(name), builtin::source(name)) {
             (Some(Err(broken)), _) => Err(protox::Error::new(broken.clone())),
             (Some(Ok(text)), _) => match deserialize(text) {
+                Some(file) if !["", "proto2", "proto3"].contains(&file.syntax()) => Err(
+                    protox::Error::new("only proto2 and proto3 are supported, and not editions"),
+                ),
                 Some(file) => Ok(File::from_file_descriptor_proto(FileDescriptorProto {
                     name: Some(name.into()),
                     ..file

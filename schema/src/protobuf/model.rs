@@ -255,6 +255,7 @@ impl ProtoFile {
                     .names
                     .iter()
                     .flat_map(|names| &names.enum_descriptor_proto().value);
+                layout.count_enum_names(values.clone().count())?;
                 // Of a number's aliases, the first is its name.
                 ColumnType::Enum(
                     values

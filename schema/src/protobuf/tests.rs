@@ -22,6 +22,15 @@ fn empty_value_is_a_row_of_defaults() {
 }
 
 #[test]
+fn descriptor_of_an_edition_is_refused_by_name() {
+    let descriptor = "CgdhLnByb3RvIhIKBVZhbHVlEgkKAWEYASABKAViCGVkaXRpb25z";
+    let folder =
+        crate::SchemaFolder::new([("t.proto".to_owned(), descriptor.as_bytes().into())].into());
+    let reason = folder.err().unwrap().to_string();
+    assert!(reason.contains("not editions"), "{reason}");
+}
+
+#[test]
 fn malformed_bytes_are_refused_with_their_field() {
     let schema = topic(&[(
         "t.proto",

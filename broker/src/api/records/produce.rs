@@ -260,8 +260,20 @@ async fn admit(
     (mut version, mut rules): (SchemaVersion, Rules),
     now: i64,
 ) -> Result<(SchemaVersion, Admitted), Refusal> {
+    let (journal, mut caught_up) = (&call.node.journal, false);
     loop {
-        let (part, message) = match call.node.ingest.admit(bytes.clone(), rules).await {
+        let checked = call.node.ingest.admit(bytes.clone(), rules).await;
+        let breaks_schema = checked.as_ref().map_or_else(
+            |refusal| matches!(refusal, Refusal::InvalidRecords(_)),
+            |batch| batch.quarantined,
+        );
+        // Another broker may have just taken the schema that the records were written for.
+        if breaks_schema && journal.is_shared() && !std::mem::replace(&mut caught_up, true) {
+            journal.catch_up().await?;
+            (version, rules) = rules_of(call, journal.state().topic(partition.topic)?, now)?;
+            continue;
+        }
+        let (part, message) = match checked {
             Ok(batch) if batch.quarantined => return Ok((version.quarantined(), batch)),
             Err(Refusal::NewMessage(part, message)) => (part, message),
             checked => return checked.map(|batch| (version, batch)),

@@ -14,8 +14,9 @@ use kafka_protocol::messages::ProducerId;
 
 use super::Call;
 use crate::clock::now_ms;
+use crate::journal::Premise;
 use crate::state::{
-    Entry, Outcome, ProducerSession, Refusal, TransactionChange, TransactionVersion,
+    Duty, Entry, Outcome, ProducerSession, Refusal, TransactionChange, TransactionVersion,
 };
 
 impl Call<'_> {
@@ -61,7 +62,11 @@ impl Call<'_> {
             change,
             at,
         });
-        let mut outcomes = self.node.journal.submit(entries).await?;
+        // One broker's queue keeps an id's requests in order, so a late one cannot end a later transaction.
+        let journal = &self.node.journal;
+        let seat = journal.seat().filter(|seat| seat.has(Duty::named(id)));
+        let journal = journal.given(Premise::roster(seat.ok_or(Refusal::Overtaken)?.epoch));
+        let mut outcomes = journal.submit(entries).await?;
         outcomes.pop().expect("there is a change").map(session_of)
     }
 }

@@ -81,19 +81,28 @@ impl Objects for Bucket {
     }
 }
 
-/// Names the usual causes in words. S3's own reply is XML, which may quote the access key.
-fn failed(error: Error) -> io::Error {
+/// Names the usual causes in words. S3's own reply is XML, which may quote the access key. A wrong
+/// setting is [`io::ErrorKind::InvalidInput`].
+pub(crate) fn failed(error: Error) -> io::Error {
     let text = error.to_string();
     let causes = std::iter::successors(std::error::Error::source(&error), |cause| cause.source());
     let from_the_system = causes
         .filter_map(|cause| cause.downcast_ref::<io::Error>())
         .last();
-    io::Error::other(match from_the_system {
-        Some(cause) => format!("the store cannot be reached: {cause}"),
-        None if text.contains("NoSuchBucket") => "the bucket does not exist".into(),
-        None if text.contains("403 Forbidden") || text.contains("401 Unauthorized") => {
-            "access is denied; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".into()
-        }
-        None => text,
-    })
+    let (kind, reason) = match from_the_system {
+        Some(cause) => (
+            io::ErrorKind::Other,
+            format!("the store cannot be reached: {cause}"),
+        ),
+        None if text.contains("NoSuchBucket") => (
+            io::ErrorKind::InvalidInput,
+            "the bucket does not exist".into(),
+        ),
+        None if text.contains("403 Forbidden") || text.contains("401 Unauthorized") => (
+            io::ErrorKind::InvalidInput,
+            "access is denied; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".into(),
+        ),
+        None => (io::ErrorKind::Other, text),
+    };
+    io::Error::new(kind, reason)
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-pub(crate) use bucket::Bucket;
+pub(crate) use bucket::{Bucket, failed as explain_s3};
 pub(crate) use postgres::{Postgres, PostgresUrl};
 #[cfg(test)]
 pub(crate) use unreliable::Unreliable;

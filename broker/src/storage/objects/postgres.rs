@@ -61,14 +61,12 @@ struct Connection {
 
 impl PostgresUrl {
     pub(crate) fn parse(url: &str) -> Result<Self, String> {
-        let after_user = url.find('@').map_or(0, |at| at + 1);
-        let query_start = url[after_user..]
-            .find('?')
-            .map_or(url.len(), |at| after_user + at);
-        let (base, query) = url.split_at(query_start);
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        // The driver takes the first `@` anywhere for the end of the password.
+        let query = query.replace('@', "%40");
         // These two are libpq's, and the driver leaves them to us.
         let (mut kept, mut verifies, mut roots) = (Vec::new(), false, None);
-        for pair in query.trim_start_matches('?').split_terminator('&') {
+        for pair in query.split_terminator('&') {
             match pair.split_once('=') {
                 Some(("sslrootcert", path)) => {
                     roots = Some(percent_decode_str(path).decode_utf8_lossy())
@@ -77,15 +75,27 @@ impl PostgresUrl {
                     verifies = true;
                     kept.push("sslmode=require");
                 }
+                Some((name, _))
+                    if format!("postgres://?{pair}")
+                        .parse::<tokio_postgres::Config>()
+                        .is_err() =>
+                {
+                    return Err(format!(
+                        "the URL's parameter {name} is unknown, or does not take that value"
+                    ));
+                }
                 _ => kept.push(pair),
             }
         }
         let config = format!("{base}?{}", kept.join("&")).parse::<tokio_postgres::Config>();
         // The driver's own message may quote part of the password.
-        let config = config.map_err(|_| {
+        let mut config = config.map_err(|_| {
             "it is not of the form postgres://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE; \
              percent-encode any @ : / ? or % in the password"
         })?;
+        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+            config.password(password);
+        }
         let place = base.rsplit(['@']).next().unwrap_or(base);
         Ok(Self {
             config,
@@ -229,8 +239,8 @@ mod tests {
     fn password_is_never_shown() {
         for url in [
             "postgres://ana:secret@db:5432/lake",
-            "postgresql://ana:se?cret@db:5432/lake?sslmode=require",
-            "postgres://db:5432/lake?user=ana&password=secret",
+            "postgresql://ana:se%3Fcret@db:5432/lake?sslmode=require",
+            "postgres://db:5432/lake?user=ana@db&password=secret",
         ] {
             assert_eq!(
                 PostgresUrl::parse(url).unwrap().shown,

@@ -36,8 +36,10 @@ const INLINE_BYTES: u64 = 32 << 10;
 /// A lone broker's writes to a metered store are this far apart on average, in bursts of a few.
 const WRITE_INTERVAL: Duration = Duration::from_millis(100);
 const BURST: u32 = 4;
-/// A payload of this size is worth its requests, and waits for nothing.
+/// A payload of this size is worth its requests. It waits only for the rest of its producer's
+/// requests in flight, which would otherwise take a second round of trips.
 const UNPACED_BYTES: usize = 512 << 10;
+const LINGER: Duration = Duration::from_millis(10);
 /// The most requests that one read has in flight.
 const PARALLEL_READS: usize = 32;
 
@@ -48,8 +50,8 @@ pub(crate) struct SharedStorage {
     tidied: tidy::Tidied,
     /// When the writes so far will have been paid for.
     paid_until: Mutex<Instant>,
-    /// How many commits the last look found, which the next one expects too.
-    last_found: AtomicU64,
+    /// How many commits the next look is ready for.
+    expected_commits: AtomicU64,
 }
 
 impl SharedStorage {
@@ -69,7 +71,7 @@ impl SharedStorage {
             caches: Default::default(),
             tidied: Default::default(),
             paid_until: Mutex::new(Instant::now()),
-            last_found: AtomicU64::new(0),
+            expected_commits: AtomicU64::new(0),
         })
     }
 
@@ -134,7 +136,7 @@ impl Storage for SharedStorage {
         let writes = u32::from(self.stores.journal.is_metered())
             + u32::from(self.stores.records.is_metered() && self.is_uploaded(payload_bytes));
         if writes == 0 || payload_bytes >= UNPACED_BYTES {
-            return None;
+            return (writes > 0 && payload_bytes < 4 * PART_BYTES).then(|| Instant::now() + LINGER);
         }
         // Each rival makes some commits lose their race, and be written again.
         let interval = WRITE_INTERVAL * (writers.max(1) as u32 + 1) / 2;
@@ -189,23 +191,28 @@ impl Storage for SharedStorage {
         };
         let (key, bytes) = (Key::Commit(at.segment, at.number), layout::encode(&commit));
         // The name may be taken by this very commit, if the reply to an earlier try was lost.
-        let is_ours = loop {
-            if self.stores.create(key, bytes.clone()).await? {
-                break true;
-            }
-            if let Some(found) = self.stores.get(key, None).await? {
-                break found == bytes;
-            }
-        };
-        if !is_ours {
+        if !self.stores.create_or_recognise(key, bytes).await? {
             return Ok(Appended::Taken);
         }
+        // A database can lose its latest rows, to a restore or to a standby that lagged.
+        let before = at
+            .number
+            .checked_sub(1)
+            .filter(|_| !self.stores.journal.is_metered());
+        let follows_a_gap = match before {
+            Some(number) => !self.stores.exists(Key::Commit(at.segment, number)).await?,
+            None => false,
+        };
         if self.is_trimmed(at.segment).await? {
-            let cause = std::io::Error::other("the other brokers have moved past this segment");
-            return Err(super::StorageError::new(
-                "confirm",
-                self.stores.describe(key),
-                cause,
+            return Err(self
+                .stores
+                .unconfirmed(key, "the other brokers have moved past this segment"));
+        }
+        if follows_a_gap {
+            self.stores.delete([key]).await?;
+            return Err(self.stores.unconfirmed(
+                key,
+                "the store has lost the commit before it; restart every broker",
             ));
         }
         self.caches.note(at.segment, at.number, &commit);
@@ -213,12 +220,14 @@ impl Storage for SharedStorage {
     }
 
     async fn follow(&self, from: Spot) -> Result<Option<Vec<Bytes>>> {
-        let expected = self.last_found.load(Ordering::Relaxed);
+        let expected = self.expected_commits.load(Ordering::Relaxed);
         let Some(commits) = self.commits(from.segment, from.number, expected).await? else {
             return Ok(None);
         };
-        self.last_found
-            .store(commits.len().min(8) as u64, Ordering::Relaxed);
+        // A look that falls short costs a round trip, in which a rival can take the next number.
+        let expected = (2 * commits.len() as u64).max(expected.saturating_sub(1));
+        self.expected_commits
+            .store(expected.min(8), Ordering::Relaxed);
         for (number, commit) in (from.number..).zip(&commits) {
             self.caches.note(from.segment, number, commit);
             self.caches.keep_inline(from.segment, number, commit);

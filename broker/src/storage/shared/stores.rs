@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -14,6 +15,8 @@ use crate::storage::{Result, StorageError};
 
 /// How often a write is tried. Its name makes it harmless to repeat.
 const TRIES: usize = 3;
+const CONFLICT_TRIES: usize = 50;
+const CONFLICT_PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
 pub(crate) struct Stores {
@@ -86,7 +89,7 @@ impl Stores {
     }
 
     /// Says whether this call is known to have made the object.
-    pub(super) async fn create(&self, key: Key, bytes: Bytes) -> Result<bool> {
+    async fn create(&self, key: Key, bytes: Bytes) -> Result<bool> {
         let (store, name) = (self.of(key), key.to_string());
         let mut created = store.create(&name, bytes.clone()).await;
         for _ in 1..TRIES {
@@ -102,9 +105,39 @@ impl Stores {
 
     /// Makes the object exist. Whoever else creates one of this name gives it the same bytes.
     pub(super) async fn put(&self, key: Key, bytes: Bytes) -> Result<()> {
-        // S3 also refuses a name while another put of it is under way, which may yet fail.
-        while !self.create(key, bytes.clone()).await? && !self.exists(key).await? {}
-        Ok(())
+        self.settle(key, bytes, Some(0..1)).await.map(drop)
+    }
+
+    /// Says whether the name holds these bytes, by this call or by a try whose reply was lost.
+    pub(super) async fn create_or_recognise(&self, key: Key, bytes: Bytes) -> Result<bool> {
+        Ok(self
+            .settle(key, bytes.clone(), None)
+            .await?
+            .is_none_or(|found| found == bytes))
+    }
+
+    /// Creates the object, or else reads `range` of the one that has its name.
+    async fn settle(
+        &self,
+        key: Key,
+        bytes: Bytes,
+        range: Option<Range<u64>>,
+    ) -> Result<Option<Bytes>> {
+        for _ in 0..CONFLICT_TRIES {
+            if self.create(key, bytes.clone()).await? {
+                return Ok(None);
+            }
+            if let Some(found) = self.get(key, range.clone()).await? {
+                return Ok(Some(found));
+            }
+            // S3 also refuses a name while another put of it is under way, which may yet fail.
+            tokio::time::sleep(CONFLICT_PAUSE).await;
+        }
+        Err(self.unconfirmed(key, "its name is taken, and yet it is not there"))
+    }
+
+    pub(super) fn unconfirmed(&self, key: Key, cause: &str) -> StorageError {
+        self.failed("confirm", key, io::Error::other(cause))
     }
 
     pub(super) async fn get(&self, key: Key, range: Option<Range<u64>>) -> Result<Option<Bytes>> {

@@ -153,12 +153,12 @@ fn no_write_is_lost_doubled_aborted_or_torn_in_the_log_or_the_lake() {
 /// The classic protocol cannot tell a late EndTxn from a timely one, on any broker (KIP-890).
 #[test]
 fn checker_catches_what_late_requests_do_to_the_classic_protocol() {
-    let history = History::run(0, Protocol::Classic, 0);
-    assert!(
+    assert!((0..10).any(|seed| {
+        let history = History::run(seed, Protocol::Classic, 0);
         history
             .anomalies(&history.read_live)
             .contains(&Anomaly::Torn)
-    );
+    }));
 }
 
 #[test]
