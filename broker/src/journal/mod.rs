@@ -14,6 +14,7 @@ mod shared_tests;
 mod tail;
 #[cfg(test)]
 pub(crate) mod tests;
+mod unwritten;
 mod watch;
 mod writer;
 

@@ -321,10 +321,12 @@ async fn batch_lost_to_a_failed_write_is_not_overtaken() {
     test.storage.fail_after(0);
     assert!(matches!(send(0).await, Err(Refusal::Storage(_))));
     test.storage.heal();
-    assert!(matches!(
-        send(1).await,
-        Err(Refusal::OutOfOrderSequence { expected: 0, .. })
-    ));
+    // Not "out of order", which would make its producer start a new epoch.
+    assert!(matches!(send(1).await, Err(Refusal::Overtaken)));
     assert_eq!(send(0).await.unwrap(), 0);
     assert_eq!(send(1).await.unwrap(), 1);
+    assert!(matches!(
+        send(3).await,
+        Err(Refusal::OutOfOrderSequence { expected: 2, .. })
+    ));
 }

@@ -1,6 +1,5 @@
 //! The one task that writes the journal: it gathers what is queued into commits, and answers.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -11,8 +10,9 @@ use tracing::{error, info};
 
 use super::end::End;
 use super::frame::Body;
+use super::unwritten::Unwritten;
 use super::{Command, Outcomes, Shared, Submission};
-use crate::state::{Entry, PartitionId, Refusal};
+use crate::state::Refusal;
 use crate::storage::{Appended, Payload, Result, StorageError};
 
 const COMMIT_ENTRIES: usize = 16_384;
@@ -25,9 +25,7 @@ pub(crate) struct Writer {
     ahead: Option<Group>,
     next: Option<Command>,
     end: End,
-    /// For each producer whose batch was not written, the entry that keeps its later batches from
-    /// overtaking that one. They are written before any more records are.
-    holds: BTreeMap<(PartitionId, i64), Entry>,
+    unwritten: Unwritten,
     failing: bool,
 }
 
@@ -53,7 +51,7 @@ impl Writer {
             ahead: None,
             next: None,
             end,
-            holds: BTreeMap::new(),
+            unwritten: Unwritten::default(),
             failing: false,
         }
     }
@@ -243,13 +241,13 @@ impl Writer {
     }
 
     async fn write_holds(&mut self) -> Result<()> {
-        if !self.holds.is_empty() {
-            let (holds, _) = Submission::of(&self.shared, self.holds.values().cloned());
+        if !self.unwritten.holds.is_empty() {
+            let (holds, _) = Submission::of(&self.shared, self.unwritten.holds.values().cloned());
             let mut group = vec![holds];
             self.write_alone(&mut group).await?;
             // They wait while this broker is off the roster, and so do all records.
             if !group.is_empty() {
-                self.holds.clear();
+                self.unwritten.holds.clear();
             }
         }
         Ok(())
@@ -290,10 +288,13 @@ impl Writer {
         }
         let counts: Vec<_> = group.iter().map(|each| each.changes.len()).collect();
         let changes = group.iter_mut().flat_map(|each| each.changes.drain(..));
-        let mut outcomes = self
-            .end
-            .apply(changes.map(|change| change.entry).collect(), position)
-            .into_iter();
+        let entries: Vec<_> = changes.map(|change| change.entry).collect();
+        let doubted = self.unwritten.doubted(&entries);
+        let mut outcomes = self.end.apply(entries, position);
+        for (at, sender) in doubted {
+            self.unwritten.soften(sender, &mut outcomes[at]);
+        }
+        let mut outcomes = outcomes.into_iter();
         Ok(Some(
             counts
                 .into_iter()
@@ -337,27 +338,10 @@ impl Writer {
     }
 
     fn hold(&mut self, unwritten: &Submission) {
-        for change in &unwritten.changes {
-            let (partition, batch, at) = match change.entry {
-                Entry::Append(append) => (append.partition, append.producer_batch(), append.at),
-                Entry::RefuseBatch {
-                    partition,
-                    batch,
-                    at,
-                } => (partition, Some(batch), at),
-                _ => continue,
-            };
-            if let Some(batch) = batch {
-                let hold = Entry::RefuseBatch {
-                    partition,
-                    batch,
-                    at,
-                };
-                self.holds
-                    .entry((partition, batch.stamp.producer_id))
-                    .or_insert(hold);
-            }
-        }
+        unwritten
+            .changes
+            .iter()
+            .for_each(|change| self.unwritten.note(&change.entry));
     }
 }
 

@@ -80,7 +80,7 @@ pub(crate) enum Refusal {
 
     #[error("the extents changed while they were being rewritten")]
     ExtentsChanged,
-    #[error("another broker changed the cluster meanwhile; try again")]
+    #[error("something that this rested on has changed or failed meanwhile; try again")]
     Overtaken,
     #[error(transparent)]
     Storage(#[from] StorageError),
