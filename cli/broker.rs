@@ -78,6 +78,9 @@ pub struct Args {
     /// How much goes to the log on standard error: error, warn, info or debug
     #[arg(long, env, value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
+
+    #[command(flatten)]
+    access: crate::access::AccessArgs,
 }
 
 const EXAMPLES: &str = "\
@@ -127,7 +130,7 @@ impl Args {
         if let Some(count) = self.default_partitions.or(self.kafka_num_partitions) {
             config = config.default_partitions(count);
         }
-        config
+        self.access.apply(config)
     }
 
     fn start_logging(&self) {

@@ -1,5 +1,6 @@
 //! The `lake` command: arguments and printing. The rules live in the libraries.
 
+mod access;
 mod broker;
 mod cat;
 mod completions;
@@ -11,6 +12,7 @@ mod schema;
 mod shared;
 mod status;
 mod topic;
+mod user;
 
 use std::process::ExitCode;
 
@@ -44,6 +46,7 @@ enum Command {
     Cat(cat::Args),
     Topic(topic::Args),
     Group(group::Args),
+    User(user::Args),
     Schema(schema::Args),
     Status(status::Args),
     Flush(flush::Args),
@@ -59,6 +62,7 @@ impl Command {
             Self::Cat(args) => args.run().await,
             Self::Topic(args) => args.run().await,
             Self::Group(args) => args.run().await,
+            Self::User(args) => args.run().await,
             Self::Schema(args) => args.run().await,
             Self::Status(args) => args.run().await,
             Self::Flush(args) => args.run().await,

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::access::Access;
 use crate::group::Coordinator;
 use crate::ingest::{Ingest, RefusalLog};
 use crate::journal::{Journal, SegmentLimits};
@@ -40,6 +41,7 @@ impl Broker {
             let reason = format!("it must be from 1 to {MAX_PARTITIONS}");
             return Err(Error::setting("--default-partitions", reason));
         }
+        let access = Access::new(&config)?;
         let engine = Engine::of(&config)?;
         let listener = Listener::bind(&config).await?;
         let http_listener = http::bind(&config).await?;
@@ -83,7 +85,11 @@ impl Broker {
         if let Some(membership) = membership.clone() {
             upkeep.spawn(membership.keep());
         }
-        if let Err(failure) = schemas.start().await {
+        let started = async {
+            access.start(&config, &journal).await?;
+            schemas.start().await
+        };
+        if let Err(failure) = started.await {
             upkeep.shutdown().await;
             OptionFuture::from(membership.map(Membership::leave)).await;
             journal.close();
@@ -95,6 +101,7 @@ impl Broker {
             journal,
             schemas,
             lake,
+            access,
             ingest: Ingest::new(),
             refusals: RefusalLog::default(),
             advertised: listener.advertised(),
@@ -133,9 +140,14 @@ impl Broker {
 
     /// The URL of the HTTP port, for a client's `schema.registry.url`, if the broker has one.
     pub fn http_url(&self) -> Option<String> {
+        let scheme = if self.node.access.has_tls() {
+            "https"
+        } else {
+            "http"
+        };
         self.http_address
             .as_ref()
-            .map(|address| format!("http://{address}"))
+            .map(|address| format!("{scheme}://{address}"))
     }
 
     /// Where the log is kept.

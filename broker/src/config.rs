@@ -1,6 +1,7 @@
 //! The settings of one broker.
 
 use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// How a [`Broker`](crate::Broker) listens, stores and writes. The defaults are those of
@@ -21,6 +22,14 @@ pub struct Config {
     pub(crate) auto_create_topics: bool,
     pub(crate) initial_rebalance_delay: Duration,
     pub(crate) allow_anonymous: bool,
+    pub(crate) authenticate: bool,
+    pub(crate) admin_password: Option<String>,
+    pub(crate) super_users: Vec<String>,
+    pub(crate) session_lifetime: Duration,
+    pub(crate) tls: Option<(PathBuf, PathBuf)>,
+    pub(crate) tls_client_ca: Option<PathBuf>,
+    pub(crate) tls_require_client_cert: bool,
+    pub(crate) http_hosts: Vec<String>,
     pub(crate) s3_options: Vec<(String, String)>,
 }
 
@@ -135,6 +144,14 @@ impl Default for Config {
             auto_create_topics: true,
             initial_rebalance_delay: Duration::ZERO,
             allow_anonymous: false,
+            authenticate: false,
+            admin_password: None,
+            super_users: Vec::new(),
+            session_lifetime: Duration::ZERO,
+            tls: None,
+            tls_client_ca: None,
+            tls_require_client_cert: false,
+            http_hosts: Vec::new(),
             s3_options: Vec::new(),
         }
     }

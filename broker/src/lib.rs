@@ -26,6 +26,7 @@
 #[doc = include_str!("../../docs/embedding.md")]
 struct Manual;
 
+mod access;
 mod api;
 mod broker;
 mod cleaner;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tracing::info;
 
+use crate::access::Access;
 use crate::group::Coordinator;
 use crate::ingest::{Ingest, RefusalLog};
 use crate::journal::Journal;
@@ -24,6 +25,7 @@ pub(crate) struct Node {
     pub(crate) schemas: Arc<Schemas>,
     pub(crate) lake: Lake,
     pub(crate) groups: Coordinator,
+    pub(crate) access: Access,
     pub(crate) ingest: Ingest,
     pub(crate) refusals: RefusalLog,
     /// Unset for a listener on every interface: each client is then told the address it came by.

@@ -32,6 +32,12 @@ pub enum Error {
         /// What happened.
         cause: String,
     },
+    /// TLS or the login failed, and would again with the same settings.
+    #[error("{0}")]
+    Access(String),
+    /// The user does not exist.
+    #[error("there is no user {0:?}")]
+    UnknownUser(String),
     /// The peer does not speak the protocol as this client needs it.
     #[error("{0}")]
     Protocol(String),

@@ -36,9 +36,10 @@ mod record;
 #[cfg(feature = "retail")]
 pub mod retail;
 
-pub use admin::{GroupInfo, GroupOffset, Member, NewTopic, TopicConfig};
+pub use admin::{GroupInfo, GroupOffset, Member, NewTopic, TopicConfig, UserInfo};
 pub use cluster::{
-    Client, ClientConfig, ClusterInfo, Isolation, Offsets, PartitionInfo, Position, TopicInfo,
+    Client, ClientConfig, ClusterInfo, Isolation, Offsets, PartitionInfo, Position, Sasl, Tls,
+    TopicInfo,
 };
 pub use consumer::{Origin, Reader, ReaderConfig, Scan, Selection};
 pub use control::Rebuilding;
@@ -46,6 +47,7 @@ pub use error::{Error, Result};
 pub use group::{Consumer, ConsumerConfig, Event};
 pub use kafka_protocol::ResponseError as ErrorCode;
 pub use lake_wire::batch::{Compression, Header};
+pub use lake_wire::scram::{Hash, Mechanism};
 pub use producer::{Producer, ProducerConfig, Report, Undelivered};
 pub use record::{NewRecord, Record, TopicPartition};
 

@@ -1,5 +1,6 @@
 //! End-to-end tests: the `lake` binary as a child process, driven over its socket.
 
+mod access;
 mod broker;
 mod cli;
 mod client;

@@ -1,6 +1,6 @@
 //! lake's own operations, carried as JSON in one extra Kafka API.
 //!
-//! They share the Kafka port so that one address, and later one login, serves every command. A
+//! They share the Kafka port so that one address, and one login, serves every command. A
 //! broker that lists [`API_KEY`] in its ApiVersions reply is lake.
 
 use kafka_protocol::protocol::buf::{ByteBuf, ByteBufMut};
@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 
 /// Far from Kafka's own keys and from those that other brokers have taken.
 pub const API_KEY: i16 = 24_000;
+/// No API: lake lists this key to a connection that has yet to log in. Kafka's protocol has no
+/// other way to say so than to hang up.
+pub const LOGIN_NEEDED_KEY: i16 = 24_001;
 
 /// An operation that Kafka's protocol has no request for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

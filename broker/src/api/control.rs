@@ -9,12 +9,52 @@ use lake_wire::control::{
 use super::Call;
 use crate::lake::Rebuilding;
 use crate::node::Node;
-use crate::state::{State, Topic};
+use crate::state::{Guarded, Operation, State, Topic};
 
 pub(super) async fn handle(call: &Call<'_>, request: ControlRequest) -> ControlResponse {
-    carry_out(call.node, request)
+    if let Err(denied) = authorize(call, &request) {
+        return ControlResponse::Failed(denied);
+    }
+    let mut response = carry_out(call.node, request)
         .await
-        .unwrap_or_else(ControlResponse::Failed)
+        .unwrap_or_else(ControlResponse::Failed);
+    if let ControlResponse::Status(status) = &mut response {
+        let state = call.node.journal.state();
+        status
+            .topics
+            .retain(|topic| call.may_see(&state, &topic.name));
+        for topic in &mut status.topics {
+            // A refusal may quote a record.
+            if !call.may(&state, Operation::Read, Guarded::Topic(&topic.name)) {
+                topic.refusals.clear();
+            }
+        }
+    }
+    response
+}
+
+/// An operation with no rule here is for super users alone.
+fn authorize(call: &Call<'_>, request: &ControlRequest) -> Result<(), String> {
+    use Guarded::{Cluster, Topic};
+    use Operation::{Alter, Delete, Describe, Write};
+    if call.principal.as_ref().is_none_or(|who| who.is_super) {
+        return Ok(());
+    }
+    let state = call.node.journal.state();
+    let need = |operation, on| call.check(&state, operation, on);
+    let allowed = match request {
+        ControlRequest::Status => need(Describe, Cluster),
+        ControlRequest::Schema { topic } => need(Describe, Topic(topic)),
+        ControlRequest::Flush { topic: None, .. } => need(Alter, Cluster),
+        ControlRequest::Flush {
+            topic: Some(topic), ..
+        } => need(Alter, Cluster).or(need(Write, Topic(topic))),
+        ControlRequest::Purge { topic } => need(Alter, Cluster).and(need(Delete, Topic(topic))),
+        ControlRequest::Rebuild { topic } => need(Alter, Cluster).and(need(Alter, Topic(topic))),
+        #[allow(unreachable_patterns)]
+        _ => return Err("only a super user may do this".into()),
+    };
+    allowed.map_err(|denied| denied.to_string())
 }
 
 async fn carry_out(node: &Node, request: ControlRequest) -> Result<ControlResponse, String> {

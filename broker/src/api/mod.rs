@@ -6,7 +6,9 @@ mod cluster;
 mod control;
 mod error;
 mod groups;
+mod permit;
 mod records;
+mod security;
 mod transactions;
 
 use std::collections::HashSet;
@@ -25,14 +27,17 @@ use lake_wire::frame::{self, FrameError};
 
 pub(crate) use records::produce::{PendingProduce, produce};
 
+use crate::access::{LOGIN_TIMEOUT, Login, LoginError};
 use crate::node::Node;
 use crate::server::Endpoint;
-use crate::state::{Refusal, Seat};
+use crate::state::{Principal, Refusal, Seat};
 
 /// Kafka's `socket.request.max.bytes`.
 const MAX_PRODUCE_BYTES: usize = 100 << 20;
 /// Decoding can take a hundred times a request's size, so the others get far less.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
+/// The limit until a client has logged in.
+const MAX_STRANGER_BYTES: usize = 64 << 10;
 /// How much of a client's id goes into a message.
 const MAX_SHOWN_CHARS: usize = 100;
 
@@ -44,12 +49,16 @@ pub(crate) struct Client {
     pub(crate) broker: Endpoint,
     /// The broker's seat when the client connected.
     pub(crate) seat: Option<Seat>,
+    /// Unset if the broker runs without authentication.
+    pub(crate) login: Option<Login>,
 }
 
 /// One request's context.
 pub(crate) struct Call<'a> {
     node: &'a Node,
     client: &'a Client,
+    /// Unset without authentication, and for the APIs that lead up to a login.
+    principal: Option<Arc<Principal>>,
     client_id: StrBytes,
     correlation_id: i32,
     version: i16,
@@ -84,6 +93,8 @@ pub(crate) enum RequestError {
     Dropped,
     #[error("the answer might be out of date: {0}")]
     Behind(Refusal),
+    #[error(transparent)]
+    Login(#[from] LoginError),
 }
 
 /// Lists the APIs that are served, each at every version that `kafka-protocol` has.
@@ -96,13 +107,14 @@ macro_rules! apis {
         ];
 
         fn route(client: &Client, key: i16, version: i16, frame: Bytes) -> Result<Incoming<'_>, String> {
+            let principal = client.principal_for(key).map_err(|error| format!("but {error}"))?;
             match key {
                 ProduceRequest::KEY => {
                     records::produce_bounds::check(&frame, version)?;
-                    decode(client, version, frame).map(|(call, request)| Incoming::Produce(call, request))
+                    decode(client, principal, version, frame).map(|(call, request)| Incoming::Produce(call, request))
                 }
                 $(<$request>::KEY => {
-                    let (call, request) = decode::<$request>(client, version, frame)?;
+                    let (call, request) = decode::<$request>(client, principal, version, frame)?;
                     Ok(Incoming::Other(Box::pin(async move {
                         client.prepare(key).await?;
                         call.reply(&$handler(&call, request).await)
@@ -158,6 +170,14 @@ apis! {
     ConsumerGroupDescribeRequest => groups::consumer_group_describe::handle,
     DeleteGroupsRequest => groups::delete_groups::handle,
 
+    SaslHandshakeRequest => security::sasl_handshake::handle,
+    SaslAuthenticateRequest => security::sasl_authenticate::handle,
+    DescribeUserScramCredentialsRequest => security::describe_user_scram_credentials::handle,
+    AlterUserScramCredentialsRequest => security::alter_user_scram_credentials::handle,
+    DescribeAclsRequest => security::describe_acls::handle,
+    CreateAclsRequest => security::create_acls::handle,
+    DeleteAclsRequest => security::delete_acls::handle,
+
     ControlRequest => control::handle,
 }
 
@@ -175,12 +195,20 @@ pub(crate) fn max_frame_bytes(buffer: &[u8]) -> usize {
 /// Decodes a request.
 pub(crate) fn accept(client: &Client, frame: Bytes) -> Result<Incoming<'_>, RequestError> {
     client.check_seat()?;
+    if let Some(login) = client
+        .login
+        .as_ref()
+        .filter(|login| login.awaits_bare_message())
+    {
+        let reply = security::sasl_authenticate::handle_bare(&client.node, login, frame);
+        return Ok(Incoming::Other(Box::pin(reply)));
+    }
     // Every version of the header starts as version 1 does.
     let header =
         RequestHeader::decode(&mut frame.clone(), 1).map_err(|_| RequestError::NoHeader)?;
     let (key, version) = (header.request_api_key, header.request_api_version);
     if key == ApiVersionsRequest::KEY && !has_version::<ApiVersionsRequest>(version) {
-        let call = Call::new(client, header, 0);
+        let call = Call::new(client, None, header, 0);
         return Ok(Incoming::Other(Box::pin(async move {
             call.reply(&cluster::api_versions::unsupported())
         })));
@@ -200,6 +228,7 @@ pub(crate) fn accept(client: &Client, frame: Bytes) -> Result<Incoming<'_>, Requ
 
 fn decode<R: Request>(
     client: &Client,
+    principal: Option<Arc<Principal>>,
     version: i16,
     mut frame: Bytes,
 ) -> Result<(Call<'_>, R), String> {
@@ -213,7 +242,7 @@ fn decode<R: Request>(
     let header = RequestHeader::decode(&mut frame, R::header_version(version));
     let decoded = header.and_then(|header| {
         Ok((
-            Call::new(client, header, version),
+            Call::new(client, principal, header, version),
             R::decode(&mut frame, version)?,
         ))
     });
@@ -225,17 +254,62 @@ fn has_version<R: Message>(version: i16) -> bool {
 }
 
 impl Client {
+    /// The largest frame that this client may send, given the start of `buffer`.
+    pub(crate) fn max_frame_bytes(&self, buffer: &[u8]) -> usize {
+        match self.is_stranger() {
+            true => MAX_STRANGER_BYTES,
+            false => max_frame_bytes(buffer),
+        }
+    }
+
+    /// Fails once the client has been told that its login failed.
+    pub(crate) fn check_login(&self) -> Result<(), RequestError> {
+        let failure = self.login.as_ref().and_then(Login::failure);
+        failure.map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    /// Resolves if the client does not log in soon.
+    pub(crate) async fn login_overdue(&self) {
+        tokio::time::sleep(LOGIN_TIMEOUT).await;
+        if !self.is_stranger() {
+            std::future::pending().await
+        }
+    }
+
+    fn is_stranger(&self) -> bool {
+        self.login.as_ref().is_some_and(|login| !login.is_known())
+    }
+
+    /// Only the APIs that lead up to a login are served without one.
+    fn principal_for(&self, key: i16) -> Result<Option<Arc<Principal>>, LoginError> {
+        match (&self.login, key) {
+            (None, _)
+            | (
+                _,
+                ApiVersionsRequest::KEY | SaslHandshakeRequest::KEY | SaslAuthenticateRequest::KEY,
+            ) => Ok(None),
+            (Some(login), _) => login.principal(&self.node.journal.state()).map(Some),
+        }
+    }
+
     /// Takes in what other brokers have committed, for a request whose answer rests on it.
     async fn prepare(&self, key: i16) -> Result<(), RequestError> {
         use ApiKey::{
             AddOffsetsToTxn, ApiVersions, ConsumerGroupHeartbeat, EndTxn, Fetch, FindCoordinator,
-            Heartbeat, Metadata,
+            Heartbeat, Metadata, SaslAuthenticate, SaslHandshake,
         };
         let journal = &self.node.journal;
         match ApiKey::try_from(key) {
             // The journal decides these, or being behind only makes the client ask again.
             Ok(
-                AddOffsetsToTxn | ApiVersions | ConsumerGroupHeartbeat | EndTxn | Fetch | Heartbeat,
+                AddOffsetsToTxn
+                | ApiVersions
+                | ConsumerGroupHeartbeat
+                | EndTxn
+                | Fetch
+                | Heartbeat
+                | SaslAuthenticate
+                | SaslHandshake,
             ) => return Ok(()),
             // While the store is down, an old answer keeps the client trying.
             Ok(FindCoordinator | Metadata) => drop(journal.catch_up().await),
@@ -255,11 +329,17 @@ impl Client {
 }
 
 impl<'a> Call<'a> {
-    fn new(client: &'a Client, header: RequestHeader, version: i16) -> Self {
+    fn new(
+        client: &'a Client,
+        principal: Option<Arc<Principal>>,
+        header: RequestHeader,
+        version: i16,
+    ) -> Self {
         let client_id = header.client_id.unwrap_or_default();
         Self {
             node: &client.node,
             client,
+            principal,
             client_id,
             correlation_id: header.correlation_id,
             version,
@@ -275,7 +355,13 @@ impl<'a> Call<'a> {
     /// The client as a log line or a report names it. Its id is its own text, so it is quoted.
     fn sender(&self) -> String {
         let client_id: String = self.client_id.chars().take(MAX_SHOWN_CHARS).collect();
-        format!("{client_id:?} at {}", self.client.peer)
+        match &self.principal {
+            Some(who) => format!(
+                "{client_id:?} of user {:?} at {}",
+                who.name, self.client.peer
+            ),
+            None => format!("{client_id:?} at {}", self.client.peer),
+        }
     }
 
     /// A value that responses carry only from version `since` on. Earlier ones need the default.

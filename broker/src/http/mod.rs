@@ -1,5 +1,7 @@
 //! The HTTP port: `/health`, and Confluent's Schema Registry API.
 
+mod guard;
+mod permit;
 mod registry;
 
 use std::convert::Infallible;
@@ -11,7 +13,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_TYPE, HeaderValue, ORIGIN};
+use hyper::header::{CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use hyper::server::conn::http1;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -21,6 +23,7 @@ use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
+use crate::access::Peer;
 use crate::node::{Node, SCHEMA_TRIES};
 use crate::registry::{RegistryError, Result};
 use crate::server::Listener;
@@ -46,7 +49,7 @@ pub(crate) async fn bind(config: &Config) -> std::result::Result<Option<Listener
     let Some(url) = &config.http_listener_url else {
         return Ok(None);
     };
-    match Listener::bind_url(url, SETTING, config.allow_anonymous).await {
+    match Listener::bind_url(url, SETTING, config.may_leave_loopback()).await {
         Err(Error::Listen { address, cause, .. })
             if url == Config::DEFAULT_HTTP_LISTENER_URL
                 && cause.kind() == io::ErrorKind::AddrInUse =>
@@ -63,9 +66,13 @@ pub(crate) async fn bind(config: &Config) -> std::result::Result<Option<Listener
 /// Serves one connection. On `stop` it answers the request in hand, and closes.
 pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: CancellationToken) {
     let _ = socket.set_nodelay(true);
+    let Some(Ok((socket, peer))) = stop.run_until_cancelled(node.access.secure(socket)).await
+    else {
+        return;
+    };
     let service = hyper::service::service_fn(|request| {
-        let node = node.clone();
-        async move { Ok::<_, Infallible>(respond(answer(&node, request).await)) }
+        let (node, peer) = (node.clone(), &peer);
+        async move { Ok::<_, Infallible>(respond(answer(&node, peer, request).await)) }
     });
     let mut builder = http1::Builder::new();
     let connection = builder
@@ -83,12 +90,11 @@ pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: Cancellation
     }
 }
 
-async fn answer(node: &Node, request: Request<Incoming>) -> Result<Value> {
-    // Any page that the user opens could otherwise post schemas to a broker on loopback.
-    if request.headers().contains_key(ORIGIN) {
-        return Err(RegistryError::FromBrowser);
-    }
-    let call = Call::read(request).await?;
+async fn answer(node: &Node, peer: &Peer, request: Request<Incoming>) -> Result<Value> {
+    let (head, body) = request.into_parts();
+    let principal = guard::admit(node, peer, &head).await?;
+    let call = Call::read(Request::from_parts(head, body)).await?;
+    let permit = permit::authorize(node, principal.as_ref(), &call)?;
     if call.path == ["health"] && matches!(call.method, Method::GET | Method::HEAD) {
         return Ok(json!({"status": "ok"}));
     }
@@ -96,7 +102,7 @@ async fn answer(node: &Node, request: Request<Incoming>) -> Result<Value> {
     loop {
         node.journal.catch_up().await?;
         tries_left -= 1;
-        match registry::answer(&node.schemas, &call).await {
+        match registry::answer(&node.schemas, &call, &permit).await {
             Err(RegistryError::Store(Refusal::Overtaken)) if tries_left > 0 => {}
             answer => return answer,
         }
@@ -115,6 +121,10 @@ fn respond(answer: Result<Value>) -> Response<Full<Bytes>> {
     *response.status_mut() = status;
     let json = HeaderValue::from_static(REGISTRY_JSON);
     response.headers_mut().insert(CONTENT_TYPE, json);
+    if status == StatusCode::UNAUTHORIZED {
+        let challenge = HeaderValue::from_static(r#"Basic realm="lake", charset="UTF-8""#);
+        response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+    }
     response
 }
 

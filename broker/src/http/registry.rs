@@ -7,13 +7,15 @@ use lake_schema::Format;
 use serde_json::{Value, json};
 
 use super::Call;
+use super::permit::Permit;
 use crate::registry::{self, Among, RegistryError, Result, SCHEMA_TYPES, Submitted};
 use crate::schemas::Schemas;
 use crate::state::{CompatibilityLevel, Registry, Version};
 use crate::task::blocking;
 
-pub(super) async fn answer(schemas: &Schemas, call: &Call) -> Result<Value> {
+pub(super) async fn answer(schemas: &Schemas, call: &Call, permit: &Permit) -> Result<Value> {
     let view = View {
+        permit,
         registry: schemas.registry(),
         among: if call.flag("deleted") {
             Among::All
@@ -23,10 +25,23 @@ pub(super) async fn answer(schemas: &Schemas, call: &Call) -> Result<Value> {
         serialized: call.parameter("format") == Some("serialized"),
     };
     let path: Vec<_> = call.path.iter().map(String::as_str).collect();
-    let submitted = async || call.json::<Submitted>()?.compile(schemas.registry()).await;
+    let submitted = async || {
+        let submitted = call.json::<Submitted>()?;
+        submitted
+            .subjects()
+            .try_for_each(|subject| permit.check_sight(subject))?;
+        submitted.compile(schemas.registry()).await
+    };
     let permanent = call.flag("permanent");
     Ok(match (call.method.as_str(), &path[..]) {
         ("GET", _) => page(view.get(&path, call).await?, call),
+        // Serializers register their schema as they start, though it is mostly there already.
+        ("POST", ["subjects", subject, "versions"]) if permit.no_new_version.is_some() => {
+            let schema = submitted().await?;
+            let known = registry::look_up(&view.registry, subject, &schema, Among::Live);
+            let denied = RegistryError::Denied(permit.no_new_version.clone().unwrap_or_default());
+            json!({"id": known.or(Err(denied))?.id})
+        }
         ("POST", ["subjects", subject, "versions"]) => {
             let version = registry::register(schemas, subject, submitted().await?).await?;
             json!({"id": version.id})
@@ -74,21 +89,22 @@ pub(super) async fn answer(schemas: &Schemas, call: &Call) -> Result<Value> {
 }
 
 /// The registry as one request sees it.
-struct View {
+struct View<'a> {
+    permit: &'a Permit,
     registry: Arc<Registry>,
     among: Among,
     /// Whether Protobuf is given as a descriptor in base64.
     serialized: bool,
 }
 
-impl View {
+impl View<'_> {
     async fn get(&self, path: &[&str], call: &Call) -> Result<Value> {
         let (registry, among) = (&*self.registry, self.among);
         let find = |subject, version| registry::find_version(registry, subject, version, among);
         let visible = || {
             registry
                 .all_versions()
-                .filter(move |(_, version)| among.has(version))
+                .filter(move |(subject, version)| among.has(version) && self.permit.sees(subject))
         };
         let prefix = call.parameter("subjectPrefix").unwrap_or_default();
         // Java's client asks for the subjects of every context with this wildcard.
@@ -152,7 +168,8 @@ impl View {
             .parse()
             .ok()
             .filter(|id| self.registry.schema(*id).is_some());
-        id.ok_or(RegistryError::UnknownSchema)
+        let id = id.ok_or(RegistryError::UnknownSchema)?;
+        self.permit.check_id(&self.registry, id).map(|()| id)
     }
 
     async fn schema(&self, id: u32) -> Result<Value> {

@@ -158,7 +158,9 @@ impl Lake {
             files,
             ..
         } = &*self.shared;
-        check_topic_name(name).map_err(|refusal| refusal.to_string())?;
+        let own_folder =
+            check_topic_name(name).and_then(|()| journal.state().folders().check(name));
+        own_folder.map_err(|refusal| refusal.to_string())?;
         self.check_alone()?;
         let _alone = files.write().await;
         let named = |topic: &&Topic| topic.name == name;
@@ -182,6 +184,8 @@ impl Lake {
                 .await
                 .map_err(|error| error.to_string())?;
         }
+        let freed = journal.commit(Entry::FreeFolder(name.into())).await;
+        freed.map_err(|refusal| refusal.to_string())?;
         match (deleted, topics.len()) {
             (0, 0) => Err(format!(
                 "there is no topic {name}, and the lake holds no files of one"

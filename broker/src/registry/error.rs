@@ -8,6 +8,12 @@ pub(crate) enum RegistryError {
     BadRequest(String),
     #[error("requests from web pages are refused")]
     FromBrowser,
+    #[error("the broker does not answer to this Host; --http-hosts adds a name")]
+    ForeignHost,
+    #[error("{0}")]
+    Unauthenticated(&'static str),
+    #[error("{0}")]
+    Denied(String),
     #[error("lake's registry has no such resource")]
     NoRoute,
     #[error("a request's body may take at most {0} MiB")]
@@ -55,7 +61,9 @@ impl RegistryError {
     pub(crate) fn code(&self) -> u16 {
         match self {
             Self::BadRequest(_) => 400,
-            Self::FromBrowser => 403,
+            Self::Unauthenticated(_) => 401,
+            Self::FromBrowser | Self::ForeignHost => 403,
+            Self::Denied(_) => 40301,
             Self::NoRoute => 404,
             Self::Incompatible(_) => 409,
             Self::TooLarge(_) => 413,

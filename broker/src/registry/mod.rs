@@ -65,6 +65,14 @@ pub(crate) const SCHEMA_TYPES: [(&str, Format); 3] = [
 ];
 
 impl Submitted {
+    /// The subjects that it refers to.
+    pub(crate) fn subjects(&self) -> impl Iterator<Item = &str> {
+        self.references
+            .iter()
+            .flatten()
+            .map(|reference| reference.subject.as_str())
+    }
+
     /// Compiles it, off the threads that serve clients.
     pub(crate) async fn compile(self, registry: Arc<Registry>) -> Result<Arc<RegisteredSchema>> {
         blocking(move || self.resolve(&registry).map(Arc::new)).await

@@ -5,7 +5,7 @@
 
 mod location;
 mod proposal;
-mod subjects;
+pub(crate) mod subjects;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

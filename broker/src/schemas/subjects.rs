@@ -15,7 +15,7 @@ pub(super) fn subject_of(topic: &str, part: Part) -> String {
     format!("{topic}-{part}")
 }
 
-pub(super) fn topic_of(subject: &str) -> Option<&str> {
+pub(crate) fn topic_of(subject: &str) -> Option<&str> {
     let topic = subject
         .strip_suffix("-key")
         .or(subject.strip_suffix("-value"));

@@ -18,6 +18,7 @@ use tokio::time::{Instant, interval_at, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
+use crate::access::{Login, Socket};
 use crate::api::{self, Client, Incoming, PendingProduce, RequestError};
 use crate::node::Node;
 
@@ -33,7 +34,7 @@ const RESERVE_AHEAD_BYTES: usize = 2 << 20;
 const KEPT_OUTPUT_BYTES: usize = 64 << 10;
 
 struct Connection {
-    socket: TcpStream,
+    socket: Socket,
     input: Input,
     output: BytesMut,
     pending: VecDeque<PendingProduce>,
@@ -60,6 +61,15 @@ pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: Cancellation
     ) else {
         return;
     };
+    let (socket, login) = match stop.run_until_cancelled(node.access.secure(socket)).await {
+        Some(Ok((socket, peer))) => (socket, node.access.authenticates.then(|| Login::new(peer))),
+        Some(Err(error))
+            if error.kind() == io::ErrorKind::InvalidData && node.refusals.may_log() =>
+        {
+            return warn!("the TLS handshake with {peer} failed: {error}");
+        }
+        _ => return,
+    };
     let broker = node.advertised.clone().unwrap_or_else(|| local.into());
     let seat = node.journal.seat();
     let client = Client {
@@ -67,6 +77,7 @@ pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: Cancellation
         peer,
         broker,
         seat,
+        login,
     };
     let input = Input {
         buffer: BytesMut::new(),
@@ -78,7 +89,12 @@ pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: Cancellation
         output: BytesMut::new(),
         pending: VecDeque::new(),
     };
-    match connection.run(&client, &stop).await {
+    let ended = tokio::select! {
+        biased;
+        ended = connection.run(&client, &stop) => ended,
+        () = client.login_overdue(), if client.login.is_some() => return,
+    };
+    match ended {
         Ok(()) => {}
         Err(Closed::Io(error)) => debug!("lost the connection from {peer}: {error}"),
         Err(Closed::Refused(error)) => {
@@ -91,6 +107,8 @@ pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: Cancellation
     if connection.finish_writes().await.is_ok() {
         let _ = connection.send().await;
     }
+    // Tells a TLS client that nothing was cut off, if that needs no waiting.
+    let _ = connection.socket.shutdown().now_or_never();
 }
 
 impl Connection {
@@ -100,7 +118,7 @@ impl Connection {
         let mut active = false;
         loop {
             while self.pending.len() < MAX_PENDING
-                && let Some(frame) = self.input.next_frame()?
+                && let Some(frame) = self.input.next_frame(client)?
             {
                 match api::accept(client, frame)? {
                     Incoming::Produce(call, request) => {
@@ -112,6 +130,7 @@ impl Connection {
                             return Ok(());
                         };
                         self.push_reply(reply);
+                        client.check_login()?;
                         if self.output.len() > KEPT_OUTPUT_BYTES {
                             self.send().await?;
                         }
@@ -197,7 +216,11 @@ impl Connection {
             return Ok(());
         }
         let large = self.output.capacity() > KEPT_OUTPUT_BYTES;
-        let sent = timeout(IDLE_TIMEOUT, self.socket.write_all(&self.output)).await;
+        let write = async {
+            self.socket.write_all(&self.output).await?;
+            self.socket.flush().await
+        };
+        let sent = timeout(IDLE_TIMEOUT, write).await;
         if large {
             self.output = BytesMut::new()
         } else {
@@ -215,13 +238,13 @@ async fn oldest_stored(pending: &mut VecDeque<PendingProduce>) {
 }
 
 impl Input {
-    fn next_frame(&mut self) -> Result<Option<Bytes>, RequestError> {
-        let max_bytes = api::max_frame_bytes(&self.buffer);
+    fn next_frame(&mut self, client: &Client) -> Result<Option<Bytes>, RequestError> {
+        let max_bytes = client.max_frame_bytes(&self.buffer);
         Ok(frame::split(&mut self.buffer, max_bytes)?)
     }
 
     /// Cancelling it loses nothing.
-    async fn read(&mut self, socket: &mut TcpStream) -> io::Result<usize> {
+    async fn read(&mut self, socket: &mut Socket) -> io::Result<usize> {
         let announced = frame::announced_length(&self.buffer, api::max_frame_bytes(&self.buffer));
         let frame_bytes = announced
             .ok()

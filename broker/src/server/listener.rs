@@ -38,7 +38,8 @@ impl Listener {
             .transpose()
             .map_err(|reason| Error::setting("--advertised-listener-url", reason))?;
         let url = &config.listener_url;
-        let mut listener = Self::bind_url(url, "--listener-url", config.allow_anonymous).await?;
+        let mut listener =
+            Self::bind_url(url, "--listener-url", config.may_leave_loopback()).await?;
         listener.advertised = advertised.or(listener.advertised);
         Ok(listener)
     }
@@ -63,7 +64,7 @@ impl Listener {
         if !allow_anonymous && !addresses.iter().all(|address| address.ip().is_loopback()) {
             let reason = format!(
                 "{address} reaches beyond this machine, and anyone who can connect could read and \
-                 write what the broker holds; pass --allow-anonymous to accept that"
+                 write what the broker holds; pass --authenticate, or --allow-anonymous to accept that"
             );
             return Err(Error::setting(setting, reason));
         }

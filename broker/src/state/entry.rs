@@ -2,11 +2,12 @@
 
 use bytes::Bytes;
 use lake_wire::batch::{Marker, ProducerStamp};
+use lake_wire::scram::{Credential, Hash};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Card, Compaction, ConfigChange, Configs, Extent, GroupChange, LakeProgress, NewSchema,
+    Acl, Card, Compaction, ConfigChange, Configs, Extent, GroupChange, LakeProgress, NewSchema,
     PartitionId, ProducerSession, RegistryChange, SchemaVersion, State, Topic, TopicId,
     TransactionChange, TransactionVersion,
 };
@@ -104,6 +105,18 @@ pub(crate) enum Entry {
     Beat(Card),
     /// The broker with this instance id has stopped.
     Leave(Uuid),
+    SetCredential {
+        user: String,
+        credential: Box<Credential>,
+    },
+    RemoveCredential {
+        user: String,
+        hash: Hash,
+    },
+    AddAcl(Box<Acl>),
+    RemoveAcl(Box<Acl>),
+    /// The lake holds no more files of the deleted topics of this name.
+    FreeFolder(String),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -98,6 +98,8 @@ pub(crate) struct MemberClient {
     pub(crate) instance_id: Option<String>,
     pub(crate) client_id: String,
     pub(crate) host: String,
+    /// Its subscription by pattern takes in only the topics that this principal may see.
+    pub(crate) principal: Option<std::sync::Arc<super::Principal>>,
 }
 
 /// Variants are stored by position, so new ones go last.

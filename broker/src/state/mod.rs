@@ -4,7 +4,9 @@
 //! setting or random source. Its rules, and the serialised form of every type here, are part of
 //! the storage format.
 
+mod acl;
 mod entry;
+mod folders;
 mod group;
 mod log;
 mod producer;
@@ -17,6 +19,7 @@ pub(crate) mod tests;
 mod topic;
 mod topic_config;
 mod transaction;
+mod users;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,7 +29,9 @@ use uuid::Uuid;
 
 use crate::storage::LogFile;
 
+pub(crate) use acl::{Acl, AclFilter, AclRule, Acls, Guarded, Operation, Principal};
 pub(crate) use entry::{Append, Entry, Outcome, ProducerBatch};
+use folders::Folders;
 pub(crate) use group::{
     Assignment, ClassicGeneration, ClassicMember, CommittedOffset, ConsumerMember, GroupChange,
     MemberClient, Membership, Protocol, StoredGroup,
@@ -45,6 +50,7 @@ pub(crate) use transaction::{
     Aborted, Phase, ProducerSession, TransactionChange, TransactionVersion, Transactions,
     Transactor,
 };
+use users::Users;
 
 /// The most partitions that a broker holds, over all its topics.
 pub(crate) const MAX_PARTITIONS: usize = 200_000;
@@ -59,7 +65,7 @@ pub(crate) struct State {
     /// The same by their [`unified`] names, and how many partitions they have in all.
     unified_names: BTreeMap<String, TopicId>,
     partition_count: usize,
-    /// Rises whenever a topic or partition appears or goes.
+    /// Rises whenever a topic or partition appears or goes, or an ACL changes who sees it.
     topics_epoch: u64,
     next_producer_id: i64,
     transactions: Transactions,
@@ -75,6 +81,9 @@ pub(crate) struct State {
     /// Rises whenever extents are replaced.
     rewrites: u64,
     roster: Roster,
+    users: Users,
+    acls: Acls,
+    folders: Folders,
 }
 
 impl State {
@@ -92,6 +101,9 @@ impl State {
             schemas_epoch: 0,
             rewrites: 0,
             roster: Roster::default(),
+            users: Users::default(),
+            acls: Acls::default(),
+            folders: Folders::default(),
             groups: BTreeMap::new(),
             group_configs: BTreeMap::new(),
             registry: Arc::default(),
@@ -106,6 +118,18 @@ impl State {
         match entry {
             Entry::Beat(card) => self.roster.beat(card),
             Entry::Leave(instance) => self.roster.leave(instance),
+            Entry::SetCredential { user, credential } => self.users.set(user, *credential)?,
+            Entry::RemoveCredential { user, hash } => self.users.remove(&user, hash)?,
+            Entry::AddAcl(acl) => {
+                self.acls.add(*acl)?;
+                self.topics_epoch += 1;
+            }
+            Entry::RemoveAcl(acl) => {
+                self.acls.remove(&acl);
+                self.topics_epoch += 1;
+            }
+            Entry::FreeFolder(name) if self.names.contains_key(&name) => {}
+            Entry::FreeFolder(name) => self.folders.free(&name),
             Entry::Append(append) => {
                 if let Some(batch) = append.producer_batch() {
                     self.admit(append.partition, batch, append.at)?;
@@ -142,6 +166,7 @@ impl State {
                 schema,
             } => {
                 self.check_new_topic(&name, partition_count)?;
+                self.folders.take(&name);
                 self.names.insert(name.clone(), id);
                 self.unified_names.insert(unified(&name), id);
                 self.partition_count += partition_count as usize;
@@ -248,6 +273,18 @@ impl State {
         &self.roster
     }
 
+    pub(crate) fn users(&self) -> &Users {
+        &self.users
+    }
+
+    pub(crate) fn acls(&self) -> &Acls {
+        &self.acls
+    }
+
+    pub(crate) fn folders(&self) -> &Folders {
+        &self.folders
+    }
+
     pub(crate) fn next_pack(&self) -> u64 {
         self.next_pack
     }
@@ -319,6 +356,7 @@ impl State {
                 self.topics[other].name
             )));
         }
+        self.folders.check(name)?;
         if partition_count < 1 {
             return Err(Refusal::InvalidPartitions(
                 "a topic needs at least 1 partition".into(),
@@ -392,8 +430,10 @@ impl State {
 
     fn delete_topic(&mut self, id: TopicId) -> Result<(), Refusal> {
         let topic = self.topic_mut(id)?;
+        let has_files = !topic.table_is_unused();
         topic.delete();
         let (name, partition_count) = (topic.name.clone(), topic.partitions.len());
+        self.folders.leave(&name, has_files);
         self.names.remove(&name);
         self.unified_names.remove(&unified(&name));
         self.partition_count -= partition_count;

@@ -78,6 +78,25 @@ pub(crate) enum Refusal {
     #[error("a transaction's timeout must be from 1 ms to 15 minutes")]
     InvalidTransactionTimeout,
 
+    #[error("{0}")]
+    TopicDenied(String),
+    #[error("{0}")]
+    GroupDenied(String),
+    #[error("{0}")]
+    TransactionalIdDenied(String),
+    #[error("{0}")]
+    ClusterDenied(String),
+    #[error("the broker has no ACLs, as it runs without --authenticate")]
+    SecurityDisabled,
+    #[error("there is no such user, or it has no credential for this mechanism")]
+    UnknownCredential,
+    #[error("a request may name a user only once")]
+    RepeatedUser,
+    #[error("{0}")]
+    BadCredential(&'static str),
+    #[error("a credential is for SCRAM-SHA-256 or SCRAM-SHA-512")]
+    UnknownMechanism,
+
     #[error("the extents changed while they were being rewritten")]
     ExtentsChanged,
     #[error("something that this rested on has changed or failed meanwhile; try again")]

@@ -2,6 +2,8 @@
 
 mod groups;
 mod topics;
+mod users;
 
 pub use groups::{GroupInfo, GroupOffset, Member};
 pub use topics::{NewTopic, TopicConfig};
+pub use users::UserInfo;

@@ -5,6 +5,8 @@ mod backoff;
 mod connection;
 mod metadata;
 mod offsets;
+mod sasl;
+mod tls;
 
 use std::collections::{HashMap, HashSet};
 use std::{sync::Arc, time::Duration};
@@ -17,6 +19,8 @@ pub(crate) use backoff::Backoff;
 pub(crate) use connection::Connection;
 pub use metadata::{ClusterInfo, PartitionInfo, TopicInfo};
 pub use offsets::{Isolation, Offsets, Position};
+pub use sasl::Sasl;
+pub use tls::Tls;
 
 use crate::{Error, Result};
 
@@ -33,6 +37,7 @@ type Slot = tokio::sync::Mutex<Option<Arc<Connection>>>;
 #[derive(Debug)]
 struct Shared {
     config: ClientConfig,
+    tls: Option<Arc<rustls::ClientConfig>>,
     bootstrap: Vec<String>,
     /// The broker that last answered a request which any broker could.
     favourite: Mutex<Option<String>>,
@@ -48,6 +53,10 @@ pub struct ClientConfig {
     pub client_id: String,
     /// How long to wait for a reply, and how long to go on retrying. The default is 30 seconds.
     pub timeout: Duration,
+    /// Encrypts every connection. The default is not to.
+    pub tls: Option<Tls>,
+    /// Logs in with a password. The default is not to.
+    pub sasl: Option<Sasl>,
 }
 
 impl Default for ClientConfig {
@@ -55,6 +64,8 @@ impl Default for ClientConfig {
         Self {
             client_id: "lake".to_owned(),
             timeout: Duration::from_secs(30),
+            tls: None,
+            sasl: None,
         }
     }
 }
@@ -70,6 +81,12 @@ impl Client {
     /// Like [`connect`](Self::connect), with other settings.
     pub async fn connect_with(bootstrap: &str, config: ClientConfig) -> Result<Self> {
         let shared = Shared {
+            tls: config
+                .tls
+                .as_ref()
+                .map(Tls::load)
+                .transpose()
+                .map_err(Error::Access)?,
             config,
             bootstrap: address::parse_list(bootstrap)?,
             favourite: Mutex::default(),
@@ -113,7 +130,7 @@ impl Client {
         if let Some(open) = slot.as_ref().filter(|open| !open.is_closed()) {
             return Ok(Arc::clone(open));
         }
-        let opened = Connection::open(address, &self.shared.config.client_id).await;
+        let opened = Connection::open(address, &self.shared.config, self.shared.tls.clone()).await;
         let opened = opened.inspect_err(|error| self.miss(address, error))?;
         self.shared.missed.lock().remove(address);
         Ok(Arc::clone(slot.insert(opened)))

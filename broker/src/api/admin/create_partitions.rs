@@ -7,7 +7,7 @@ use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse
 use super::{check_replicas, named_twice};
 use crate::api::error::Verdict;
 use crate::api::{Call, distinct, repeated};
-use crate::state::{Entry, Refusal, State};
+use crate::state::{Entry, Operation, Refusal, State};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
@@ -18,7 +18,7 @@ pub(in crate::api) async fn handle(
     for wanted in distinct(&request.topics, |topic| topic.name.clone()) {
         let entry = match repeated.contains(&wanted.name) {
             true => Err(named_twice("topic name")),
-            false => check(&call.node.journal.state(), wanted),
+            false => check(call, &call.node.journal.state(), wanted),
         };
         let grown = match entry {
             Ok(entry) if !request.validate_only => call.node.journal.commit(entry).await.map(drop),
@@ -34,8 +34,8 @@ pub(in crate::api) async fn handle(
     response
 }
 
-fn check(state: &State, wanted: &CreatePartitionsTopic) -> Result<Entry, Refusal> {
-    let topic = state.topic_named(&wanted.name)?;
+fn check(call: &Call<'_>, state: &State, wanted: &CreatePartitionsTopic) -> Result<Entry, Refusal> {
+    let topic = call.topic(state, Operation::Alter, &wanted.name, None)?;
     state.check_new_partitions(topic.id, wanted.count)?;
     if let Some(assignments) = &wanted.assignments {
         if topic.partitions.len() + assignments.len() != wanted.count as usize {

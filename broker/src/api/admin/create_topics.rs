@@ -15,7 +15,7 @@ use super::{check_replicas, named_twice};
 use crate::api::error::Verdict;
 use crate::api::{Call, distinct, repeated, text};
 use crate::config_specs::TOPIC_CONFIGS;
-use crate::state::{Configs, Refusal, TopicId};
+use crate::state::{Configs, Guarded, Operation, Refusal, TopicId};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
@@ -43,6 +43,7 @@ async fn create(
     topic: &CreatableTopic,
     validate_only: bool,
 ) -> Result<CreatableTopicResult, Refusal> {
+    call.check_creation(&call.node.journal.state(), &topic.name)?;
     let partition_count = match (topic.assignments.len(), topic.num_partitions) {
         (0, -1) => call.node.default_partitions,
         (0, count) => count,
@@ -62,6 +63,13 @@ async fn create(
                 .await?
         }
     };
+    let readable = call
+        .demand(Operation::DescribeConfigs, Guarded::Topic(&topic.name))
+        .await;
+    if let Err(denied) = readable {
+        let result = CreatableTopicResult::default().with_topic_id(id.0);
+        return Ok(result.with_topic_config_error_code(call.since(5, denied.code(), 0)));
+    }
     let describe = |setting: Setting| {
         CreatableTopicConfigs::default()
             .with_name(text(setting.name))

@@ -9,7 +9,7 @@ use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
 use crate::api::Call;
 use crate::api::error::Verdict;
-use crate::state::{Entry, Refusal};
+use crate::state::{Entry, Operation, Refusal};
 
 const HIGH_WATERMARK: i64 = -1;
 
@@ -52,7 +52,7 @@ async fn delete(
 ) -> Result<i64, Refusal> {
     let (partition, offset) = {
         let state = call.node.journal.state();
-        let topic = state.topic_named(name)?;
+        let topic = call.topic(&state, Operation::Delete, name, None)?;
         let log = &topic.partition(wanted.partition_index)?.log;
         if topic.settings.compacts && !topic.settings.deletes {
             return Err(Refusal::PolicyViolation(

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::named_twice;
 use crate::api::error::Verdict;
 use crate::api::{Call, distinct, repeated, text};
-use crate::state::{Entry, Refusal, TopicId};
+use crate::state::{Entry, Operation, Refusal, TopicId};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
@@ -65,8 +65,8 @@ async fn delete(
     let (name, topic) = {
         let state = call.node.journal.state();
         let topic = match (name, id.is_nil()) {
-            (Some(name), true) => state.topic_named(name)?,
-            (None, false) => state.topic(TopicId(id))?,
+            (Some(name), true) => call.topic(&state, Operation::Delete, name, None)?,
+            (None, false) => call.topic(&state, Operation::Delete, "", Some(id))?,
             _ => {
                 return Err(Refusal::InvalidRequest(
                     "give either a topic's name or its id".into(),

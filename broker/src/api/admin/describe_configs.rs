@@ -10,6 +10,7 @@ use super::resource::{DEFAULT, Resource, Setting};
 use crate::api::error::Verdict;
 use crate::api::{Call, distinct, text};
 use crate::config_specs::ConfigKind;
+use crate::state::Operation;
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
@@ -17,7 +18,13 @@ pub(in crate::api) async fn handle(
 ) -> DescribeConfigsResponse {
     let state = call.node.journal.state();
     let answer = |wanted: &DescribeConfigsResource| {
-        let resource = Resource::find(&state, wanted.resource_type, &wanted.resource_name);
+        let resource = Resource::find(
+            call,
+            &state,
+            Operation::DescribeConfigs,
+            wanted.resource_type,
+            &wanted.resource_name,
+        );
         let keys = wanted.configuration_keys.as_deref().unwrap_or_default();
         let configs = resource.iter().flat_map(|resource| {
             let settings = resource.settings(call, &state).into_iter();

@@ -8,7 +8,7 @@ use super::named_twice;
 use super::resource::{Operation, Resource};
 use crate::api::error::Verdict;
 use crate::api::{Call, repeated};
-use crate::state::{Entry, Refusal, State};
+use crate::state::{self, Entry, Refusal, State};
 
 pub(super) const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -80,7 +80,7 @@ pub(super) async fn alter_all(
     for alteration in &alterations {
         let entry = match repeated.contains(&(alteration.resource_type, alteration.name)) {
             true => Err(named_twice("resource")),
-            false => alteration.entry(&call.node.journal.state(), unnamed),
+            false => alteration.entry(call, &call.node.journal.state(), unnamed),
         };
         outcomes.push(match entry {
             Ok(entry) if !validate_only => call.node.alter(entry).await,
@@ -91,7 +91,7 @@ pub(super) async fn alter_all(
 }
 
 impl Alteration<'_> {
-    fn entry(&self, state: &State, unnamed: Unnamed) -> Result<Entry, Refusal> {
+    fn entry(&self, call: &Call<'_>, state: &State, unnamed: Unnamed) -> Result<Entry, Refusal> {
         if !repeated(self.configs.iter().map(|(name, ..)| name)).is_empty() {
             return Err(named_twice("config name"));
         }
@@ -110,7 +110,13 @@ impl Alteration<'_> {
             };
             operations.push((name.to_string(), operation));
         }
-        let resource = Resource::find(state, self.resource_type, self.name)?;
+        let resource = Resource::find(
+            call,
+            state,
+            state::Operation::AlterConfigs,
+            self.resource_type,
+            self.name,
+        )?;
         if unnamed == Unnamed::Reset {
             operations.splice(
                 ..0,

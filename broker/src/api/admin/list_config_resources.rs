@@ -6,6 +6,7 @@ use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesRe
 
 use super::resource::{BROKER, GROUP, TOPIC};
 use crate::api::{Call, text};
+use crate::state::{Guarded, Operation};
 
 const BROKER_LOGGER: i8 = 8;
 const CLIENT_METRICS: i8 = 16;
@@ -14,6 +15,12 @@ pub(in crate::api) async fn handle(
     call: &Call<'_>,
     request: ListConfigResourcesRequest,
 ) -> ListConfigResourcesResponse {
+    if let Err(denied) = call
+        .demand(Operation::DescribeConfigs, Guarded::Cluster)
+        .await
+    {
+        return ListConfigResourcesResponse::default().with_error_code(denied.code());
+    }
     let types = &request.resource_types;
     if !types
         .iter()

@@ -7,7 +7,9 @@ use crate::api::cluster::own_id;
 use crate::config_specs::{
     self, ConfigKind, ConfigSpec, ConfigTable, GROUP_CONFIGS, TOPIC_CONFIGS,
 };
-use crate::state::{Configs, Entry, Refusal, State, TopicId, change_configs, check_topic_name};
+use crate::state::{
+    self, Configs, Entry, Guarded, Refusal, State, TopicId, change_configs, check_topic_name,
+};
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
@@ -46,7 +48,20 @@ pub(super) enum Operation {
 }
 
 impl Resource {
-    pub(super) fn find(state: &State, resource_type: i8, name: &str) -> Result<Self, Refusal> {
+    /// The resource that a request names, if the client may do this with it.
+    pub(super) fn find(
+        call: &Call<'_>,
+        state: &State,
+        operation: state::Operation,
+        resource_type: i8,
+        name: &str,
+    ) -> Result<Self, Refusal> {
+        let guarded = match resource_type {
+            TOPIC => Guarded::Topic(name),
+            GROUP => Guarded::Group(name),
+            _ => Guarded::Cluster,
+        };
+        call.check(state, operation, guarded)?;
         match (resource_type, name) {
             (TOPIC, _) => Ok(Self::Topic(
                 check_topic_name(name)
@@ -191,10 +206,16 @@ fn broker_settings(call: &Call<'_>) -> Vec<Setting> {
         min: 0,
         max: i32::MAX,
     };
+    let protocol = match (call.node.access.authenticates, call.node.access.has_tls()) {
+        (false, false) => "PLAINTEXT",
+        (false, true) => "SSL",
+        (true, false) => "SASL_PLAINTEXT",
+        (true, true) => "SASL_SSL",
+    };
     let own = [
         (
             "advertised.listeners",
-            format!("PLAINTEXT://{}", call.client.broker),
+            format!("{protocol}://{}", call.client.broker),
             ConfigKind::List,
         ),
         (

@@ -6,6 +6,7 @@ use kafka_protocol::messages::api_versions_response::{
 };
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, ProduceRequest};
 use kafka_protocol::protocol::{Request, VersionRange};
+use lake_wire::control::LOGIN_NEEDED_KEY;
 
 use super::{cluster_id, own_id};
 use crate::api::{Call, SERVED, text};
@@ -49,6 +50,9 @@ pub(in crate::api) fn unsupported() -> ApiVersionsResponse {
 
 fn served(call: &Call<'_>) -> ApiVersionsResponse {
     let mut apis: Vec<_> = SERVED.iter().map(describe).collect();
+    if call.client.is_stranger() {
+        apis.push(ApiVersion::default().with_api_key(LOGIN_NEEDED_KEY));
+    }
     apis.sort_unstable_by_key(|api| api.api_key);
     let response = ApiVersionsResponse::default().with_api_keys(apis);
     if call.version < 3 {

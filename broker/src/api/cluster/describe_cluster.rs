@@ -4,9 +4,9 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
-use super::{CLUSTER_OPERATIONS, brokers, cluster_id, operations_if};
+use super::{brokers, cluster_id};
 use crate::api::Call;
-use crate::state::Duty;
+use crate::state::{Duty, Guarded};
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
@@ -37,8 +37,9 @@ pub(in crate::api) async fn handle(
         .with_cluster_id(cluster_id)
         .with_controller_id(state.roster().holder(Duty::COMMON).into())
         .with_brokers(brokers.collect())
-        .with_cluster_authorized_operations(operations_if(
+        .with_cluster_authorized_operations(call.operations_if(
             request.include_cluster_authorized_operations,
-            CLUSTER_OPERATIONS,
+            &state,
+            Guarded::Cluster,
         ))
 }

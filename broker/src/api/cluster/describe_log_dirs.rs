@@ -8,11 +8,15 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName};
 
 use crate::api::{Call, text};
+use crate::state::{Guarded, Operation};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
     request: DescribeLogDirsRequest,
 ) -> DescribeLogDirsResponse {
+    if let Err(denied) = call.demand(Operation::Describe, Guarded::Cluster).await {
+        return DescribeLogDirsResponse::default().with_error_code(call.since(3, denied.code(), 0));
+    }
     let wanted: Option<HashSet<_>> = request.topics.as_ref().map(|topics| {
         topics
             .iter()

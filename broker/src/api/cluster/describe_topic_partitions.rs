@@ -11,10 +11,9 @@ use kafka_protocol::messages::{
     DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
 };
 
-use super::TOPIC_OPERATIONS;
 use crate::api::{Call, text};
 use crate::node::LEADER_EPOCH;
-use crate::state::check_topic_name;
+use crate::state::{Guarded, Operation, check_topic_name};
 
 /// Kafka's `max.request.partition.size.limit`.
 const MAX_PAGE: i32 = 2000;
@@ -25,7 +24,11 @@ pub(in crate::api) async fn handle(
 ) -> DescribeTopicPartitionsResponse {
     let state = call.node.journal.state();
     let names: BTreeSet<&str> = match request.topics.is_empty() {
-        true => state.topics().map(|topic| topic.name.as_str()).collect(),
+        true => state
+            .topics()
+            .map(|topic| topic.name.as_str())
+            .filter(|name| call.may_see(&state, name))
+            .collect(),
         false => request
             .topics
             .iter()
@@ -58,8 +61,11 @@ pub(in crate::api) async fn handle(
         if room == 0 {
             return response.with_next_cursor(cursor(0));
         }
-        let described = named(name).with_topic_authorized_operations(TOPIC_OPERATIONS);
-        let topic = match check_topic_name(name).and_then(|()| state.topic_named(name)) {
+        let operations = call.operations_if(true, &state, Guarded::Topic(name));
+        let described = named(name).with_topic_authorized_operations(operations);
+        let topic = match check_topic_name(name)
+            .and_then(|()| call.topic(&state, Operation::Describe, name, None))
+        {
             Ok(topic) => topic,
             Err(refusal) => {
                 response

@@ -6,10 +6,16 @@ use kafka_protocol::messages::{
 };
 
 use crate::api::Call;
+use crate::state::{Guarded, Operation};
 
 pub(in crate::api) async fn handle(
-    _: &Call<'_>,
+    call: &Call<'_>,
     _: ListPartitionReassignmentsRequest,
 ) -> ListPartitionReassignmentsResponse {
+    if let Err(denied) = call.demand(Operation::Describe, Guarded::Cluster).await {
+        return ListPartitionReassignmentsResponse::default()
+            .with_error_code(denied.code())
+            .with_error_message(denied.message());
+    }
     ListPartitionReassignmentsResponse::default().with_error_message(None)
 }

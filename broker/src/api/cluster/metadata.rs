@@ -9,10 +9,10 @@ use kafka_protocol::messages::metadata_response::{
 };
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
-use super::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, brokers, cluster_id, operations_if};
+use super::{brokers, cluster_id};
 use crate::api::{Call, distinct, text};
 use crate::node::LEADER_EPOCH;
-use crate::state::{Configs, Duty, Refusal, State, Topic, TopicId, check_topic_name};
+use crate::state::{Configs, Duty, Guarded, Operation, Refusal, State, Topic, check_topic_name};
 
 pub(in crate::api) async fn handle(call: &Call<'_>, request: MetadataRequest) -> MetadataResponse {
     // Version 0 has no null, and asks for every topic with an empty list.
@@ -24,9 +24,9 @@ pub(in crate::api) async fn handle(call: &Call<'_>, request: MetadataRequest) ->
                 (topic.name.clone(), topic.topic_id)
             }))
         });
+    let creates = request.allow_auto_topic_creation && call.node.auto_create_topics;
     if let Some(wanted) = &wanted
-        && request.allow_auto_topic_creation
-        && call.node.auto_create_topics
+        && creates
     {
         create_missing(call, wanted).await;
     }
@@ -42,25 +42,29 @@ pub(in crate::api) async fn handle(call: &Call<'_>, request: MetadataRequest) ->
         .with_brokers(brokers.collect())
         .with_cluster_id(Some(cluster_id))
         .with_controller_id(state.roster().holder(Duty::COMMON).into())
-        .with_cluster_authorized_operations(operations_if(
+        .with_cluster_authorized_operations(call.operations_if(
             request.include_cluster_authorized_operations,
-            CLUSTER_OPERATIONS,
+            &state,
+            Guarded::Cluster,
         ));
 
     let mut topics: Vec<_> = match wanted {
         None => state
             .topics()
+            .filter(|topic| call.may_see(&state, &topic.name))
             .map(|topic| describe(&state, topic))
             .collect(),
         Some(wanted) => wanted
             .into_iter()
-            .map(|topic| look_up(call, &state, topic))
+            .map(|topic| look_up(call, &state, topic, creates))
             .collect(),
     };
     for topic in &mut topics {
-        topic.topic_authorized_operations = operations_if(
+        let name = topic.name.as_ref().map_or("", |name| name.as_str());
+        topic.topic_authorized_operations = call.operations_if(
             request.include_topic_authorized_operations,
-            TOPIC_OPERATIONS,
+            &state,
+            Guarded::Topic(name),
         );
     }
     response.with_topics(topics)
@@ -73,7 +77,12 @@ async fn create_missing(call: &Call<'_>, wanted: &[MetadataRequestTopic]) {
         .filter(|topic| topic.topic_id.is_nil())
         .filter_map(|topic| topic.name.as_ref());
     let missing: Vec<_> = named
-        .filter(|name| call.node.journal.state().topic_named(name).is_err())
+        .filter(|name| {
+            let state = call.node.journal.state();
+            state.topic_named(name).is_err()
+                && call.may_see(&state, name)
+                && call.check_creation(&state, name).is_ok()
+        })
         .collect();
     let partition_count = call.node.default_partitions;
     join_all(missing.into_iter().map(|name| {
@@ -83,13 +92,29 @@ async fn create_missing(call: &Call<'_>, wanted: &[MetadataRequestTopic]) {
     .await;
 }
 
-fn look_up(call: &Call<'_>, state: &State, wanted: MetadataRequestTopic) -> MetadataResponseTopic {
+fn look_up(
+    call: &Call<'_>,
+    state: &State,
+    wanted: MetadataRequestTopic,
+    creates: bool,
+) -> MetadataResponseTopic {
+    let by_name = |name: &str| match call.topic(state, Operation::Describe, name, None) {
+        Err(Refusal::UnknownTopic) if creates => {
+            // Say why it was not created, or the client would ask for ever.
+            call.check_creation(state, name)?;
+            state.folders().check(name).and(Err(Refusal::UnknownTopic))
+        }
+        found => found,
+    };
     let (found, name) = match wanted.name {
         Some(name) if wanted.topic_id.is_nil() => (
-            check_topic_name(&name).and_then(|()| state.topic_named(&name)),
+            check_topic_name(&name).and_then(|()| by_name(&name)),
             Some(name),
         ),
-        _ if call.version >= 12 => (state.topic(TopicId(wanted.topic_id)), None),
+        _ if call.version >= 12 => (
+            call.topic(state, Operation::Describe, "", Some(wanted.topic_id)),
+            None,
+        ),
         name => (
             Err(Refusal::InvalidRequest("ids need version 12".into())),
             Some(name.unwrap_or_default()),

@@ -14,15 +14,6 @@ use kafka_protocol::protocol::StrBytes;
 use super::{Call, text};
 use crate::state::State;
 
-/// What a client may do, as Kafka's bit fields of ACL operations. With no ACLs, that is everything.
-const TOPIC_OPERATIONS: i32 = 0b0_1101_1111_1000;
-const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
-
-/// The operations if they were asked for, or else Kafka's mark for their absence.
-pub(super) fn operations_if(asked: bool, operations: i32) -> i32 {
-    if asked { operations } else { i32::MIN }
-}
-
 /// A broker as a client is told of it.
 pub(super) struct Listed {
     pub(super) id: i32,

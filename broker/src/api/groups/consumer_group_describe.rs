@@ -8,11 +8,10 @@ use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, GroupId, TopicName,
 };
 
-use super::{GROUP_OPERATIONS, by_topic};
-use crate::api::cluster::operations_if;
+use super::by_topic;
 use crate::api::{Call, distinct, text};
 use crate::group::{ConsumerGroup, Group};
-use crate::state::{Assignment, State};
+use crate::state::{Assignment, Guarded, Operation, State};
 
 const CONSUMER_MEMBER: i8 = 1;
 
@@ -20,11 +19,19 @@ pub(in crate::api) async fn handle(
     call: &Call<'_>,
     request: ConsumerGroupDescribeRequest,
 ) -> ConsumerGroupDescribeResponse {
-    let operations = operations_if(request.include_authorized_operations, GROUP_OPERATIONS);
     let groups = call.node.groups.inspect(|groups, state| {
         let answer = |id: GroupId| {
+            let operations = call.operations_if(
+                request.include_authorized_operations,
+                state,
+                Guarded::Group(&id),
+            );
             let described =
                 match groups.by_id.get(id.as_str()) {
+                    _ if !call.may(state, Operation::Describe, Guarded::Group(&id)) => {
+                        DescribedGroup::default()
+                            .with_error_code(ResponseError::GroupAuthorizationFailed.code())
+                    }
                     _ if !groups.coordinates(&id) => DescribedGroup::default()
                         .with_error_code(ResponseError::NotCoordinator.code()),
                     Some(Group::Consumer(group)) => {
@@ -40,6 +47,15 @@ pub(in crate::api) async fn handle(
                             id.as_str()
                         )))),
                 };
+            let sees_all = (described.members.iter())
+                .flat_map(|member| [&member.assignment, &member.target_assignment])
+                .flat_map(|assignment| &assignment.topic_partitions)
+                .all(|topic| call.may_see(state, &topic.topic_name));
+            if !sees_all {
+                return DescribedGroup::default()
+                    .with_group_id(id)
+                    .with_error_code(ResponseError::TopicAuthorizationFailed.code());
+            }
             described.with_group_id(id)
         };
         distinct(request.group_ids, Clone::clone)

@@ -12,13 +12,18 @@ use super::{by_topic, member_client, timeout};
 use crate::api::error::Verdict;
 use crate::api::{Call, text};
 use crate::group::Heartbeat;
-use crate::state::{PartitionId, TopicId};
+use crate::state::{Guarded, Operation, PartitionId, Refusal, TopicId};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
     request: ConsumerGroupHeartbeatRequest,
 ) -> ConsumerGroupHeartbeatResponse {
     let response = ConsumerGroupHeartbeatResponse::default();
+    if let Err(denied) = authorize(call, &request).await {
+        return response
+            .with_error_code(denied.code())
+            .with_error_message(denied.message());
+    }
     if let Err(fault) = check(&request, call.version) {
         return response
             .with_error_code(ResponseError::InvalidRequest.code())
@@ -79,6 +84,19 @@ pub(in crate::api) async fn handle(
         .with_member_epoch(reply.epoch)
         .with_heartbeat_interval_ms(reply.interval.as_millis() as i32)
         .with_assignment(assignment)
+}
+
+async fn authorize(
+    call: &Call<'_>,
+    request: &ConsumerGroupHeartbeatRequest,
+) -> Result<(), Refusal> {
+    call.demand(Operation::Read, Guarded::Group(&request.group_id))
+        .await?;
+    for name in request.subscribed_topic_names.iter().flatten() {
+        call.demand(Operation::Describe, Guarded::Topic(name))
+            .await?;
+    }
+    Ok(())
 }
 
 fn check(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Result<(), &'static str> {

@@ -4,20 +4,27 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
 
-use super::{GROUP_OPERATIONS, lake_group_exists};
-use crate::api::cluster::operations_if;
+use super::lake_group_exists;
 use crate::api::{Call, distinct, text};
 use crate::group::{ClassicGroup, Group};
 use crate::lake::LAKE_GROUP;
+use crate::state::{Guarded, Operation};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
     request: DescribeGroupsRequest,
 ) -> DescribeGroupsResponse {
-    let operations = operations_if(request.include_authorized_operations, GROUP_OPERATIONS);
     let groups = call.node.groups.inspect(|groups, state| {
         let describe = |id: GroupId| {
             let described = DescribedGroup::default().with_group_id(id.clone());
+            if let Err(denied) = call.check(state, Operation::Describe, Guarded::Group(&id)) {
+                return described.with_error_code(denied.code());
+            }
+            let operations = call.operations_if(
+                request.include_authorized_operations,
+                state,
+                Guarded::Group(&id),
+            );
             let known = |state: &'static str, protocol_type: &str| {
                 described
                     .clone()

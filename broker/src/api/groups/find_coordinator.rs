@@ -7,7 +7,7 @@ use kafka_protocol::protocol::StrBytes;
 use crate::api::cluster::brokers;
 use crate::api::error::Verdict;
 use crate::api::{Call, text};
-use crate::state::{Duty, Refusal};
+use crate::state::{Duty, Guarded, Operation, Refusal};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -27,6 +27,11 @@ pub(in crate::api) async fn handle(
             .ok_or_else(|| {
                 Refusal::InvalidRequest("only groups and transactions have a coordinator".into())
             });
+        let guarded = match request.key_type {
+            TRANSACTION => Guarded::TransactionalId(&key),
+            _ => Guarded::Group(&key),
+        };
+        let found = call.check(&state, Operation::Describe, guarded).and(found);
         let answer = Coordinator::default()
             .with_error_code(found.code())
             .with_error_message(found.message());

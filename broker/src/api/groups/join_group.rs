@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::{member_client, timeout};
 use crate::api::{Call, text};
 use crate::group::{Join, Joined};
-use crate::state::{ClassicMember, Protocol};
+use crate::state::{ClassicMember, Guarded, Operation, Protocol};
 
 /// How much of a client id or instance id opens a member id.
 const MAX_PREFIX_BYTES: usize = 255;
@@ -18,6 +18,14 @@ pub(in crate::api) async fn handle(
     call: &Call<'_>,
     request: JoinGroupRequest,
 ) -> JoinGroupResponse {
+    if let Err(denied) = call
+        .demand(Operation::Read, Guarded::Group(&request.group_id))
+        .await
+    {
+        return JoinGroupResponse::default()
+            .with_protocol_name(call.since(7, None, Some(text(""))))
+            .with_error_code(denied.code());
+    }
     let prefix = request
         .group_instance_id
         .as_ref()

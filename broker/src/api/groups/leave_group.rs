@@ -6,11 +6,18 @@ use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 use super::caller;
 use crate::api::Call;
 use crate::api::error::Verdict;
+use crate::state::{Guarded, Operation};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
     request: LeaveGroupRequest,
 ) -> LeaveGroupResponse {
+    if let Err(denied) = call
+        .demand(Operation::Read, Guarded::Group(&request.group_id))
+        .await
+    {
+        return LeaveGroupResponse::default().with_error_code(denied.code());
+    }
     let groups = &call.node.groups;
     if call.version < 3 {
         let left = groups

@@ -7,6 +7,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::lake_group_exists;
 use crate::api::{Call, text};
 use crate::lake::LAKE_GROUP;
+use crate::state::{Guarded, Operation};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
@@ -19,6 +20,7 @@ pub(in crate::api) async fn handle(
                 .any(|wanted| wanted.trim().eq_ignore_ascii_case(value))
     };
     let groups = call.node.groups.inspect(|groups_here, state| {
+        let sees_all = call.may(state, Operation::Describe, Guarded::Cluster);
         let groups = groups_here.by_id.iter().map(|(id, group)| {
             (
                 id.as_str(),
@@ -32,6 +34,7 @@ pub(in crate::api) async fn handle(
                 (lake_group_exists(state) && groups_here.coordinates(LAKE_GROUP))
                     .then_some((LAKE_GROUP, "consumer", "Empty", "classic")),
             )
+            .filter(|(id, ..)| sees_all || call.may(state, Operation::Describe, Guarded::Group(id)))
             .filter(|(_, _, state, kind)| {
                 passes(&request.states_filter, state) && passes(&request.types_filter, kind)
             })

@@ -25,9 +25,6 @@ use crate::state::{MemberClient, PartitionId, State, TopicId};
 
 pub(super) use offset_commit::Commits;
 
-/// What a client may do with a group, as Kafka's bit field of ACL operations.
-const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
-
 pub(super) fn caller<'a>(
     member_id: &'a str,
     instance_id: &'a Option<StrBytes>,
@@ -43,6 +40,7 @@ pub(super) fn caller<'a>(
 fn member_client(call: &Call<'_>, instance_id: Option<&StrBytes>) -> MemberClient {
     MemberClient {
         instance_id: instance_id.map(StrBytes::to_string),
+        principal: call.principal.clone(),
         client_id: call.client_id.to_string(),
         host: format!("/{}", call.client.peer.ip().to_canonical()),
     }

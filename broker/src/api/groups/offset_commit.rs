@@ -10,9 +10,8 @@ use kafka_protocol::protocol::StrBytes;
 use super::caller;
 use crate::api::Call;
 use crate::api::error::Verdict;
-use crate::api::records::find_topic;
 use crate::clock::now_ms;
-use crate::state::{CommittedOffset, PartitionId, Refusal, Topic};
+use crate::state::{CommittedOffset, Guarded, Operation, PartitionId, Refusal, Topic};
 
 /// Kafka's `offset.metadata.max.bytes`, which it counts in UTF-16 units.
 const MAX_METADATA_LENGTH: usize = 4096;
@@ -57,6 +56,7 @@ fn check(
     request: &OffsetCommitRequest,
 ) -> (OffsetCommitResponse, Vec<(PartitionId, CommittedOffset)>) {
     let state = call.node.journal.state();
+    let allowed = call.check(&state, Operation::Read, Guarded::Group(&request.group_id));
     let (mut response, mut commits) = (
         OffsetCommitResponse::default(),
         Commits::new(request.retention_time_ms),
@@ -66,11 +66,12 @@ fn check(
         .iter()
         .filter(|topic| !topic.partitions.is_empty())
     {
-        let topic = find_topic(
+        let topic = allowed.clone().and(call.topic(
             &state,
+            Operation::Read,
             &wanted.name,
             (call.version >= 10).then_some(wanted.topic_id),
-        );
+        ));
         let answers = wanted.partitions.iter().map(|partition| {
             let index = partition.partition_index;
             let position = (partition.committed_offset, partition.committed_leader_epoch);

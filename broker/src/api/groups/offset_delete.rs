@@ -9,15 +9,21 @@ use kafka_protocol::messages::offset_delete_response::{
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
 use crate::api::Call;
-use crate::state::{PartitionId, Refusal};
+use crate::state::{Guarded, Operation, PartitionId, Refusal};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
     request: OffsetDeleteRequest,
 ) -> OffsetDeleteResponse {
+    if let Err(denied) = call
+        .demand(Operation::Delete, Guarded::Group(&request.group_id))
+        .await
+    {
+        return OffsetDeleteResponse::default().with_error_code(denied.code());
+    }
     let find = |name: &str, index| -> Result<PartitionId, Refusal> {
         let state = call.node.journal.state();
-        let topic = state.topic_named(name)?;
+        let topic = call.topic(&state, Operation::Read, name, None)?;
         topic.partition(index).map(|_| topic.partition_id(index))
     };
     let named = request.topics.iter().flat_map(|topic| {

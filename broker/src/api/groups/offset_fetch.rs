@@ -14,10 +14,9 @@ use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TopicNam
 
 use super::{by_topic, caller};
 use crate::api::error::Verdict;
-use crate::api::records::find_topic;
 use crate::api::{Call, distinct, text};
 use crate::group::Offsets;
-use crate::state::{PartitionId, Refusal, State};
+use crate::state::{Guarded, Operation, PartitionId, Refusal, State};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
@@ -55,6 +54,14 @@ fn fetch(
     group: &OffsetFetchRequestGroup,
     require_stable: bool,
 ) -> OffsetFetchResponseGroup {
+    let answer = OffsetFetchResponseGroup::default().with_group_id(group.group_id.clone());
+    if let Err(denied) = call.check(
+        &call.node.journal.state(),
+        Operation::Describe,
+        Guarded::Group(&group.group_id),
+    ) {
+        return answer.with_error_code(denied.code());
+    }
     let caller = caller(
         group.member_id.as_deref().unwrap_or_default(),
         &None,
@@ -73,7 +80,7 @@ fn fetch(
             let wanted = group
                 .topics
                 .clone()
-                .unwrap_or_else(|| all_committed(offsets, state));
+                .unwrap_or_else(|| all_committed(call, offsets, state));
             // A topic may come in several pieces, but each partition is answered once.
             let mut seen = HashSet::new();
             wanted
@@ -87,19 +94,24 @@ fn fetch(
                 })
                 .collect()
         });
-    OffsetFetchResponseGroup::default()
-        .with_group_id(group.group_id.clone())
+    answer
         .with_error_code(topics.code())
         .with_topics(topics.unwrap_or_default())
 }
 
-fn all_committed(offsets: &Offsets, state: &State) -> Vec<OffsetFetchRequestTopics> {
+fn all_committed(
+    call: &Call<'_>,
+    offsets: &Offsets,
+    state: &State,
+) -> Vec<OffsetFetchRequestTopics> {
     let topics = by_topic(offsets.keys()).filter_map(|(id, indexes)| {
         let named = OffsetFetchRequestTopics::default()
             .with_name(TopicName(text(&state.topic(id).ok()?.name)));
         Some(named.with_topic_id(id.0).with_partition_indexes(indexes))
     });
-    topics.collect()
+    topics
+        .filter(|topic| call.may_see(state, &topic.name))
+        .collect()
 }
 
 fn look_up(
@@ -109,13 +121,14 @@ fn look_up(
     state: &State,
     wanted: OffsetFetchRequestTopics,
 ) -> OffsetFetchResponseTopics {
-    let topic = find_topic(
+    let topic = call.topic(
         state,
+        Operation::Describe,
         &wanted.name,
         (call.version >= 10).then_some(wanted.topic_id),
     );
     // An unknown name merely has no offsets.
-    let code = if let Err(Refusal::UnknownTopicId) = topic {
+    let code = if let Err(Refusal::UnknownTopicId | Refusal::TopicDenied(_)) = topic {
         topic.code()
     } else {
         0

@@ -6,11 +6,18 @@ use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 
 use super::caller;
 use crate::api::{Call, text};
+use crate::state::{Guarded, Operation};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
     request: SyncGroupRequest,
 ) -> SyncGroupResponse {
+    if let Err(denied) = call
+        .demand(Operation::Read, Guarded::Group(&request.group_id))
+        .await
+    {
+        return SyncGroupResponse::default().with_error_code(denied.code());
+    }
     let caller = caller(
         &request.member_id,
         &request.group_instance_id,

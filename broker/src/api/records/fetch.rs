@@ -16,11 +16,11 @@ use lake_wire::batch;
 use tokio::time::Instant;
 use tracing::error;
 
-use super::{READ_COMMITTED, check_leader_epoch, find_topic, readable_end};
+use super::{READ_COMMITTED, check_leader_epoch, readable_end};
 use crate::api::Call;
 use crate::journal::{Located, Reader, StoredBatch};
 use crate::node::LEADER_EPOCH;
-use crate::state::{Aborted, PartitionId, Refusal, Topic};
+use crate::state::{Aborted, Operation, PartitionId, Refusal, Topic};
 use crate::storage;
 
 /// The most record bytes in one response, unless its first batch is larger.
@@ -93,8 +93,9 @@ fn plan(call: &Call<'_>, request: &FetchRequest) -> Vec<Result<Plan, Refusal>> {
     let state = call.node.journal.state();
     let mut plans = Vec::new();
     for wanted in &request.topics {
-        let topic = find_topic(
+        let topic = call.topic(
             &state,
+            Operation::Read,
             &wanted.topic,
             (call.version >= 13).then_some(wanted.topic_id),
         );

@@ -15,7 +15,7 @@ use crate::api::{Call, distinct, repeated};
 use crate::ingest::MAX_DECOMPRESSED_BYTES;
 use crate::journal::{Located, Reader};
 use crate::node::LEADER_EPOCH;
-use crate::state::{Extent, IndexedBatch, PartitionId, Refusal};
+use crate::state::{Extent, IndexedBatch, Operation, PartitionId, Refusal};
 use crate::task::blocking;
 
 const LATEST: i64 = -1;
@@ -80,7 +80,7 @@ async fn look_up(
 ) -> Result<Option<Found>, Refusal> {
     let (partition, offsets) = {
         let state = call.node.journal.state();
-        let topic = state.topic_named(name)?;
+        let topic = call.topic(&state, Operation::Describe, name, None)?;
         let stored = topic.partition(wanted.partition_index)?;
         (
             topic.partition_id(wanted.partition_index),

@@ -6,25 +6,10 @@ pub(super) mod offset_for_leader_epoch;
 pub(super) mod produce;
 pub(super) mod produce_bounds;
 
-use kafka_protocol::messages::TopicName;
-use uuid::Uuid;
-
 use crate::node::LEADER_EPOCH;
-use crate::state::{Partition, Refusal, State, Topic, TopicId};
+use crate::state::{Partition, Refusal};
 
 const READ_COMMITTED: i8 = 1;
-
-/// The topic that a request names: by id in the versions that have one (KIP-516), or else by name.
-pub(super) fn find_topic<'s>(
-    state: &'s State,
-    name: &TopicName,
-    id: Option<Uuid>,
-) -> Result<&'s Topic, Refusal> {
-    match id {
-        Some(id) => state.topic(TopicId(id)),
-        None => state.topic_named(name),
-    }
-}
 
 /// The offset at which a reader with this isolation level stops.
 fn readable_end(partition: &Partition, isolation_level: i8) -> i64 {

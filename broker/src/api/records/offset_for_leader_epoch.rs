@@ -10,7 +10,7 @@ use super::check_leader_epoch;
 use crate::api::Call;
 use crate::api::error::Verdict;
 use crate::node::LEADER_EPOCH;
-use crate::state::{Refusal, State};
+use crate::state::{Operation, Refusal, State};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
@@ -19,7 +19,7 @@ pub(in crate::api) async fn handle(
     let state = call.node.journal.state();
     let topics = request.topics.into_iter().map(|topic| {
         let answer = |wanted: &OffsetForLeaderPartition| {
-            let end = end_offset(&state, &topic.topic, wanted);
+            let end = end_offset(call, &state, &topic.topic, wanted);
             let answer = EpochEndOffset::default()
                 .with_partition(wanted.partition)
                 .with_error_code(end.code());
@@ -39,11 +39,14 @@ pub(in crate::api) async fn handle(
 }
 
 fn end_offset(
+    call: &Call<'_>,
     state: &State,
     name: &str,
     wanted: &OffsetForLeaderPartition,
 ) -> Result<i64, Refusal> {
-    let partition = state.topic_named(name)?.partition(wanted.partition)?;
+    let partition = call
+        .topic(state, Operation::Describe, name, None)?
+        .partition(wanted.partition)?;
     check_leader_epoch(wanted.current_leader_epoch)?;
     Ok(partition.log.high_watermark())
 }

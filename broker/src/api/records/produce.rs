@@ -12,13 +12,15 @@ use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TransactionalId}
 use lake_wire::batch::{Compression, TimestampType};
 use lake_wire::frame;
 
-use super::find_topic;
 use crate::api::transactions::write_code;
 use crate::api::{Call, RequestError, text};
 use crate::clock::now_ms;
 use crate::ingest::{self, Admitted, Rules};
 use crate::journal::{Change, Outcomes, Ticket};
-use crate::state::{Append, Entry, Outcome, PartitionId, Refusal, SchemaVersion, Topic};
+use crate::state::{
+    Append, Entry, Guarded, Operation, Outcome, PartitionId, ProducerBatch, Refusal, SchemaVersion,
+    Topic,
+};
 
 /// A request whose batches are on their way into the journal.
 pub(crate) struct PendingProduce {
@@ -46,6 +48,13 @@ pub(crate) async fn produce(call: &Call<'_>, request: ProduceRequest) -> Pending
     let caught_up = match call.node.journal.is_shared() && !is_all_known(call, &request) {
         true => call.node.journal.catch_up().await,
         false => Ok(()),
+    };
+    let caught_up = match &request.transactional_id {
+        Some(id) if call.principal.is_some() => caught_up.and(
+            call.demand(Operation::Write, Guarded::TransactionalId(id))
+                .await,
+        ),
+        _ => caught_up,
     };
     let now = now_ms();
     let mut response = ProduceResponse::default();
@@ -114,8 +123,9 @@ fn is_all_known(call: &Call<'_>, request: &ProduceRequest) -> bool {
         transactor.map(|transactor| transactor.session.producer_id)
     });
     request.topic_data.iter().all(|data| {
-        let topic = find_topic(
+        let topic = call.topic(
             &state,
+            Operation::Write,
             &data.name,
             (call.version >= 13).then_some(data.topic_id),
         );
@@ -150,8 +160,9 @@ impl Target {
         now: i64,
     ) -> Result<Self, Refusal> {
         let state = call.node.journal.state();
-        let topic = find_topic(
+        let topic = call.topic(
             &state,
+            Operation::Write,
             &data.name,
             (call.version >= 13).then_some(data.topic_id),
         )?;
@@ -235,14 +246,26 @@ impl Target {
                 .refusals
                 .record(partition.topic, &name, &call.sender(), &refusal, at);
         }
-        ingest::producer_of(&bytes, version).map(|batch| {
-            Entry::RefuseBatch {
-                partition,
-                batch,
-                at,
-            }
-            .into()
-        })
+        // A refused batch may begin its producer's transaction, which only the id's holder may do.
+        let is_own = |batch: &ProducerBatch| {
+            call.principal.is_none()
+                || batch.transaction.is_none()
+                || transactional_id.is_some_and(|id| {
+                    let state = call.node.journal.state();
+                    let holder = state.transactions().get(id);
+                    holder.is_ok_and(|holder| holder.session.producer_id == batch.stamp.producer_id)
+                })
+        };
+        ingest::producer_of(&bytes, version)
+            .filter(is_own)
+            .map(|batch| {
+                Entry::RefuseBatch {
+                    partition,
+                    batch,
+                    at,
+                }
+                .into()
+            })
     }
 }
 

@@ -10,13 +10,20 @@ use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResp
 
 use super::session;
 use crate::api::Call;
-use crate::state::{PartitionId, Refusal, TransactionChange};
+use crate::state::{Guarded, Operation, PartitionId, Refusal, TransactionChange};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
     request: AddPartitionsToTxnRequest,
 ) -> AddPartitionsToTxnResponse {
     let mut response = AddPartitionsToTxnResponse::default();
+    if call.version >= 4
+        && let Err(denied) = call
+            .demand(Operation::ClusterAction, Guarded::Cluster)
+            .await
+    {
+        return response.with_error_code(denied.code());
+    }
     if call.version < 4 {
         let transaction = AddPartitionsToTxnTransaction::default()
             .with_transactional_id(request.v3_and_below_transactional_id)
@@ -97,9 +104,16 @@ fn find_partitions(
     transaction: &AddPartitionsToTxnTransaction,
 ) -> Vec<Result<PartitionId, Refusal>> {
     let state = call.node.journal.state();
+    let allowed = call.check(
+        &state,
+        Operation::Write,
+        Guarded::TransactionalId(&transaction.transactional_id),
+    );
     let mut found = Vec::new();
     for wanted in &transaction.topics {
-        let topic = state.topic_named(&wanted.name);
+        let topic = allowed
+            .clone()
+            .and(call.topic(&state, Operation::Write, &wanted.name, None));
         found.extend(
             wanted
                 .partitions

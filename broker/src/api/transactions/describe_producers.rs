@@ -7,7 +7,7 @@ use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersRespon
 
 use crate::api::error::Verdict;
 use crate::api::{Call, distinct};
-use crate::state::{Partition, check_topic_name};
+use crate::state::{Operation, Partition, check_topic_name};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
@@ -15,7 +15,8 @@ pub(in crate::api) async fn handle(
 ) -> DescribeProducersResponse {
     let state = call.node.journal.state();
     let topics = distinct(request.topics, |wanted| wanted.name.clone()).map(|wanted| {
-        let topic = check_topic_name(&wanted.name).and_then(|()| state.topic_named(&wanted.name));
+        let topic = check_topic_name(&wanted.name)
+            .and_then(|()| call.topic(&state, Operation::Read, &wanted.name, None));
         let partitions = distinct(&wanted.partition_indexes, |index| **index).map(|&index| {
             let producers = topic
                 .clone()

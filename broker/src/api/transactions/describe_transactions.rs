@@ -9,7 +9,7 @@ use kafka_protocol::messages::{
 
 use crate::api::groups::by_topic;
 use crate::api::{Call, distinct, text};
-use crate::state::{State, Transactor};
+use crate::state::{Guarded, Operation, State, Transactor};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
@@ -20,7 +20,10 @@ pub(in crate::api) async fn handle(
         let refused =
             |error: ResponseError| TransactionState::default().with_error_code(error.code());
         let answer = match state.transactions().get(&id) {
-            Ok(transactor) => describe(&state, transactor),
+            _ if !call.may(&state, Operation::Describe, Guarded::TransactionalId(&id)) => {
+                refused(ResponseError::TransactionalIdAuthorizationFailed)
+            }
+            Ok(transactor) => describe(call, &state, transactor),
             Err(_) if id.is_empty() => refused(ResponseError::InvalidRequest),
             Err(_) => refused(ResponseError::TransactionalIdNotFound),
         };
@@ -29,7 +32,7 @@ pub(in crate::api) async fn handle(
     DescribeTransactionsResponse::default().with_transaction_states(described.collect())
 }
 
-fn describe(state: &State, transactor: &Transactor) -> TransactionState {
+fn describe(call: &Call<'_>, state: &State, transactor: &Transactor) -> TransactionState {
     let topics = by_topic(&transactor.partitions).filter_map(|(id, indexes)| {
         let name = TopicName(text(&state.topic(id).ok()?.name));
         Some(
@@ -44,5 +47,9 @@ fn describe(state: &State, transactor: &Transactor) -> TransactionState {
         .with_transaction_start_time_ms(transactor.started_at)
         .with_producer_id(transactor.session.producer_id.into())
         .with_producer_epoch(transactor.session.epoch)
-        .with_topics(topics.collect())
+        .with_topics(
+            topics
+                .filter(|each| call.may_see(state, &each.topic))
+                .collect(),
+        )
 }

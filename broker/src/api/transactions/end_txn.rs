@@ -5,9 +5,18 @@ use kafka_protocol::messages::{EndTxnRequest, EndTxnResponse};
 
 use super::{NO_SESSION, session};
 use crate::api::Call;
-use crate::state::TransactionChange;
+use crate::state::{Guarded, Operation, TransactionChange};
 
 pub(in crate::api) async fn handle(call: &Call<'_>, request: EndTxnRequest) -> EndTxnResponse {
+    if let Err(denied) = call
+        .demand(
+            Operation::Write,
+            Guarded::TransactionalId(&request.transactional_id),
+        )
+        .await
+    {
+        return EndTxnResponse::default().with_error_code(denied.code());
+    }
     let end = TransactionChange::End {
         session: session(request.producer_id, request.producer_epoch),
         version: call.transaction_version(5),

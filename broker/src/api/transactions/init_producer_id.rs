@@ -7,7 +7,7 @@ use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
 use super::{NO_SESSION, session, session_of};
 use crate::api::Call;
-use crate::state::{Entry, ProducerSession, Refusal, TransactionChange};
+use crate::state::{Entry, Guarded, Operation, ProducerSession, Refusal, TransactionChange};
 
 /// Kafka's `transaction.max.timeout.ms`.
 const MAX_TIMEOUT_MS: i32 = 15 * 60 * 1000;
@@ -37,11 +37,18 @@ async fn grant(
     }
     let journal = &call.node.journal;
     let Some(id) = request.transactional_id else {
+        let writes = |who| journal.state().acls().allows_writing_some_topic(who);
+        if !call.principal.as_deref().is_none_or(writes) {
+            call.demand(Operation::IdempotentWrite, Guarded::Cluster)
+                .await?;
+        }
         return journal
             .commit(Entry::AllocateProducerId)
             .await
             .map(session_of);
     };
+    call.demand(Operation::Write, Guarded::TransactionalId(&id))
+        .await?;
     let timeout_ms = request.transaction_timeout_ms;
     if !id.is_empty() && !(1..=MAX_TIMEOUT_MS).contains(&timeout_ms) {
         return Err(Refusal::InvalidTransactionTimeout);

@@ -11,7 +11,7 @@ use crate::api::cluster::own_id;
 use crate::api::{Call, text};
 use crate::clock::now_ms;
 use crate::group::compile_pattern;
-use crate::state::Duty;
+use crate::state::{Duty, Guarded, Operation};
 
 /// Every state that Kafka has. A transaction of ours is only ever in the first four.
 const STATES: [&str; 8] = [
@@ -54,6 +54,7 @@ pub(in crate::api) async fn handle(
         );
         // A client asks every broker, and adds up their answers.
         let wanted = state.roster().holder(Duty::named(id)) == own_id(call)
+            && call.may(&state, Operation::Describe, Guarded::TransactionalId(id))
             && (states.is_empty() || states.contains(phase.as_str()))
             && (producers.is_empty() || producers.contains(&producer_id))
             && (request.duration_filter < 0

@@ -9,9 +9,8 @@ use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 use super::{session, write_code};
 use crate::api::Call;
 use crate::api::groups::{Commits, caller};
-use crate::api::records::find_topic;
 use crate::clock::now_ms;
-use crate::state::{CommittedOffset, Entry, PartitionId, TransactionChange};
+use crate::state::{CommittedOffset, Entry, Guarded, Operation, PartitionId, TransactionChange};
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
@@ -37,17 +36,25 @@ fn check(
     request: &TxnOffsetCommitRequest,
 ) -> (TxnOffsetCommitResponse, Vec<(PartitionId, CommittedOffset)>) {
     let state = call.node.journal.state();
+    let allowed = call
+        .check(
+            &state,
+            Operation::Write,
+            Guarded::TransactionalId(&request.transactional_id),
+        )
+        .and(call.check(&state, Operation::Read, Guarded::Group(&request.group_id)));
     let (mut response, mut commits) = (TxnOffsetCommitResponse::default(), Commits::new(-1));
     for wanted in request
         .topics
         .iter()
         .filter(|topic| !topic.partitions.is_empty())
     {
-        let topic = find_topic(
+        let topic = allowed.clone().and(call.topic(
             &state,
+            Operation::Read,
             &wanted.name,
             (call.version >= 6).then_some(wanted.topic_id),
-        );
+        ));
         let answers = wanted.partitions.iter().map(|each| {
             let position = (each.committed_offset, each.committed_leader_epoch);
             let code = commits.add(

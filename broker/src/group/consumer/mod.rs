@@ -18,7 +18,8 @@ use self::assignor::{Assignor, Subscriber};
 use super::{Caller, GroupResult, Roster};
 use crate::config_specs::GROUP_CONFIGS;
 use crate::state::{
-    Assignment, Configs, ConsumerMember, GroupChange, MemberClient, PartitionId, State, TopicId,
+    Assignment, Configs, ConsumerMember, GroupChange, Guarded, MemberClient, Operation,
+    PartitionId, State, TopicId,
 };
 
 /// The epoch of a static member that has left and is expected back.
@@ -255,8 +256,14 @@ impl ConsumerGroup {
                     .entry(pattern.to_string())
                     .or_insert_with(|| Vec::from_iter(matching))
             });
+            let who = member.stored.client.principal.as_deref();
+            let matched = matched.into_iter().flatten().copied().filter(|topic| {
+                state
+                    .acls()
+                    .allows(who, Operation::Describe, Guarded::Topic(&topic.name))
+            });
             let subscribed: Vec<_> = named
-                .chain(matched.into_iter().flatten().copied())
+                .chain(matched)
                 .map(|topic| (topic.id, topic.partitions.len() as i32))
                 .collect();
             member.topics = subscribed.iter().map(|(id, _)| *id).collect();

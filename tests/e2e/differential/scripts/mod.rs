@@ -11,6 +11,7 @@ mod isolation;
 pub mod metadata;
 pub mod offsets;
 pub mod produce;
+pub mod security;
 pub mod topics;
 pub mod transaction_admin;
 pub mod transactions;
