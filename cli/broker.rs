@@ -9,6 +9,7 @@ use anyhow::{Context, bail};
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use lake_broker::{Broker, Config};
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -27,7 +28,7 @@ pub struct Args {
     #[arg(long, env, value_name = "URL")]
     advertised_listener_url: Option<String>,
 
-    /// Where the Schema Registry API and /health listen; the default is left out if it is taken
+    /// Where the Schema Registry API, /health and /metrics listen; the default is left out if it is taken
     #[arg(long, env, value_name = "URL", default_value = Config::DEFAULT_HTTP_LISTENER_URL)]
     http_listener_url: String,
 
@@ -79,6 +80,18 @@ pub struct Args {
     #[arg(long, env, value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
 
+    /// Whether the log is text, or one JSON object on each line
+    #[arg(long, env, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
+    log_format: String,
+
+    /// The most Kafka connections at once; further ones are closed
+    #[arg(long, env, value_name = "COUNT", default_value_t = Config::DEFAULT_MAX_CONNECTIONS)]
+    max_connections: usize,
+
+    /// How long a stop may take to answer the writes in flight and flush the lake
+    #[arg(long, env, value_name = "DURATION", default_value_t = Config::DEFAULT_SHUTDOWN_TIMEOUT.into())]
+    shutdown_timeout: humantime::Duration,
+
     #[command(flatten)]
     access: crate::access::AccessArgs,
 }
@@ -94,6 +107,7 @@ S3 takes its keys and region from the usual AWS_* variables.";
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
         self.start_logging();
+        allow_more_files();
         let mut stops = Signals::new().context("cannot listen for signals")?;
         let broker = Broker::start(self.config()).await?;
         // A broker whose output has gone nowhere can still serve.
@@ -118,6 +132,8 @@ impl Args {
             .schema_registry(self.schema_registry)
             .data_lake(self.data_lake)
             .lake_flush_interval(Duration::from(self.lake_flush_interval))
+            .max_connections(self.max_connections)
+            .shutdown_timeout(self.shutdown_timeout.into())
             .auto_create_topics(self.auto_create_topics)
             .initial_rebalance_delay(self.initial_rebalance_delay.into())
             .allow_anonymous(self.allow_anonymous);
@@ -139,6 +155,10 @@ impl Args {
             .with_ansi(io::stderr().is_terminal())
             .with_target(false)
             .log_internal_errors(false);
+        let lines = match &*self.log_format {
+            "json" => lines.json().flatten_event(true).with_target(true).boxed(),
+            _ => lines.boxed(),
+        };
         let ours = Targets::new()
             .with_target("lake", self.log_level)
             .with_default(self.log_level.min(LevelFilter::WARN));
@@ -146,6 +166,13 @@ impl Args {
             .with(lines.with_filter(ours))
             .init();
     }
+}
+
+/// The usual soft limit of 1,024 is too few connections. If this fails, the broker takes fewer.
+fn allow_more_files() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    let _ = setrlimit(Resource::Nofile, limit);
 }
 
 fn banner(broker: &Broker) -> Result<String, std::fmt::Error> {

@@ -13,6 +13,7 @@ mod shared;
 mod status;
 mod topic;
 mod user;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -51,6 +52,7 @@ enum Command {
     Status(status::Args),
     Flush(flush::Args),
     Rebuild(rebuild::Args),
+    Verify(verify::Args),
     Retail(retail::Args),
     Completions(completions::Args),
 }
@@ -67,6 +69,7 @@ impl Command {
             Self::Status(args) => args.run().await,
             Self::Flush(args) => args.run().await,
             Self::Rebuild(args) => args.run().await,
+            Self::Verify(args) => args.run().await,
             Self::Retail(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }

@@ -1,12 +1,14 @@
 //! Starts the parts of a broker, watches them, and stops them in order.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use lake_schema::SchemaSource;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::access::Access;
@@ -17,10 +19,13 @@ use crate::lake::{Lake, LakeStore};
 use crate::membership::Membership;
 use crate::node::Node;
 use crate::schemas::{SchemaLocation, Schemas};
-use crate::server::{Endpoint, Listener};
+use crate::server::{Admission, Budget, Endpoint, Listener};
 use crate::state::MAX_PARTITIONS;
 use crate::storage::Engine;
-use crate::{Config, Error, cleaner, http};
+use crate::{Config, Error, cleaner, health, http};
+
+/// How long the journal gets for its last checkpoint, after the time for draining and flushing.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A running broker.
 ///
@@ -40,6 +45,9 @@ impl Broker {
         if !(1..=MAX_PARTITIONS as i32).contains(&config.default_partitions) {
             let reason = format!("it must be from 1 to {MAX_PARTITIONS}");
             return Err(Error::setting("--default-partitions", reason));
+        }
+        if config.max_connections == 0 {
+            return Err(Error::setting("--max-connections", "it must be at least 1"));
         }
         let access = Access::new(&config)?;
         let engine = Engine::of(&config)?;
@@ -103,6 +111,8 @@ impl Broker {
             lake,
             access,
             ingest: Ingest::new(),
+            budget: Budget::new(),
+            admissions: Admission::both(config.max_connections),
             refusals: RefusalLog::default(),
             advertised: listener.advertised(),
             default_partitions: config.default_partitions,
@@ -121,7 +131,7 @@ impl Broker {
             lake_writer,
             (journal_task, upkeep),
             membership,
-            stop.clone(),
+            (stop.clone(), config.shutdown_timeout),
         );
         tokio::spawn(running.map(move |result| end.send_replace(Some(result))));
         Ok(Self {
@@ -187,7 +197,7 @@ impl Broker {
     }
 
     /// Answers the writes in flight, closes every connection, flushes the lake and releases the
-    /// storage engine. The log is safe whatever this returns.
+    /// storage engine, within [`Config::shutdown_timeout`]. The log is safe whatever this returns.
     pub async fn shutdown(self) -> Result<(), Error> {
         let Self {
             node, ended, stop, ..
@@ -213,17 +223,19 @@ async fn supervise(
     lake_writer: impl Future<Output = ()> + Send + 'static,
     (mut journal_task, mut upkeep): (JoinSet<crate::storage::Result<()>>, JoinSet<()>),
     membership: Option<Membership>,
-    stop: CancellationToken,
+    (stop, shutdown_timeout): (CancellationToken, Duration),
 ) -> Result<(), Error> {
     let mut server = JoinSet::new();
-    server.spawn(listener.serve(crate::server::serve, node.clone(), stop.clone()));
+    let [kafka, web] = node.admissions.clone();
+    server.spawn(listener.serve(crate::server::serve, node.clone(), kafka, stop.clone()));
     if let Some(listener) = http_listener {
-        server.spawn(listener.serve(http::serve, node.clone(), stop.clone()));
+        server.spawn(listener.serve(http::serve, node.clone(), web, stop.clone()));
     }
     let mut lake = JoinSet::new();
     lake.spawn(lake_writer);
     upkeep.spawn(cleaner::run(node.journal.clone()));
     upkeep.spawn(cleaner::expiry::run(node.journal.clone()));
+    upkeep.spawn(health::probe(node.journal.clone()));
     upkeep.spawn(node.schemas.clone().follow());
     upkeep.spawn({
         let node = node.clone();
@@ -239,20 +251,33 @@ async fn supervise(
         ended = upkeep.join_next() => Some(format!("a background task ended: {ended:?}")),
     };
     stop.cancel();
-    while server.join_next().await.is_some() {}
-    upkeep.shutdown().await;
-    OptionFuture::from(membership.map(Membership::leave)).await;
-    let flushed = match failure {
-        None => node.lake.flush_last().await.map_err(Error::Lake),
-        Some(failure) => Err(Error::Stopped(failure)),
+    let flush = async {
+        while server.join_next().await.is_some() {}
+        upkeep.shutdown().await;
+        OptionFuture::from(membership.map(Membership::leave)).await;
+        match failure {
+            None => node.lake.flush_last().await.map_err(Error::Lake),
+            Some(failure) => Err(Error::Stopped(failure)),
+        }
     };
-    node.lake.close();
-    lake.join_next().await;
-    node.journal.close();
-    match journal_task.join_next().await {
-        Some(Ok(closed)) => closed?,
-        Some(Err(panic)) => return Err(Error::Stopped(panic.to_string())),
-        None => {}
+    let flushed = timeout(shutdown_timeout, flush).await.unwrap_or_else(|_| {
+        Err(Error::Lake(format!(
+            "the lake was not flushed within {shutdown_timeout:?}; the next start does that"
+        )))
+    });
+    let close = async {
+        server.shutdown().await;
+        upkeep.shutdown().await;
+        node.lake.close();
+        lake.join_next().await;
+        node.journal.close();
+        journal_task.join_next().await
+    };
+    match timeout(CLOSE_TIMEOUT, close).await {
+        Ok(Some(Ok(closed))) => closed?,
+        Ok(Some(Err(panic))) => return Err(Error::Stopped(panic.to_string())),
+        Ok(None) => {}
+        Err(_) => return Err(Error::Stopped("the storage engine does not answer".into())),
     }
     flushed
 }

@@ -18,6 +18,8 @@ pub struct Config {
     pub(crate) schema_registry: Option<OsString>,
     pub(crate) data_lake: OsString,
     pub(crate) lake_flush_interval: Duration,
+    pub(crate) max_connections: usize,
+    pub(crate) shutdown_timeout: Duration,
     pub(crate) default_partitions: i32,
     pub(crate) auto_create_topics: bool,
     pub(crate) initial_rebalance_delay: Duration,
@@ -47,6 +49,10 @@ impl Config {
     pub const DEFAULT_DATA_LAKE: &str = "file://./lake";
     /// The default of [`Config::lake_flush_interval`].
     pub const DEFAULT_LAKE_FLUSH_INTERVAL: Duration = Duration::from_secs(30);
+    /// The default of [`Config::max_connections`].
+    pub const DEFAULT_MAX_CONNECTIONS: usize = 10_000;
+    /// The default of [`Config::shutdown_timeout`].
+    pub const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
 
     /// Where to listen, as `tcp://host:port`. Port 0 takes any free port.
     pub fn listener_url(mut self, url: impl Into<String>) -> Self {
@@ -98,6 +104,18 @@ impl Config {
         self
     }
 
+    /// The most Kafka connections at once. The process's limit on open files may allow fewer.
+    pub fn max_connections(mut self, count: usize) -> Self {
+        self.max_connections = count;
+        self
+    }
+
+    /// How long a stop may take to drain and flush. Closing the journal gets five seconds more.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.shutdown_timeout = timeout;
+        self
+    }
+
     /// The partitions of a topic that is created on first use.
     pub fn default_partitions(mut self, count: i32) -> Self {
         self.default_partitions = count;
@@ -140,6 +158,8 @@ impl Default for Config {
             schema_registry: None,
             data_lake: Self::DEFAULT_DATA_LAKE.into(),
             lake_flush_interval: Self::DEFAULT_LAKE_FLUSH_INTERVAL,
+            max_connections: Self::DEFAULT_MAX_CONNECTIONS,
+            shutdown_timeout: Self::DEFAULT_SHUTDOWN_TIMEOUT,
             default_partitions: 1,
             auto_create_topics: true,
             initial_rebalance_delay: Duration::ZERO,

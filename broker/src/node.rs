@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use lake_wire::control::Verification;
 use tracing::info;
 
 use crate::access::Access;
@@ -11,7 +12,7 @@ use crate::ingest::{Ingest, RefusalLog};
 use crate::journal::Journal;
 use crate::lake::Lake;
 use crate::schemas::Schemas;
-use crate::server::Endpoint;
+use crate::server::{Admission, Budget, Endpoint};
 use crate::state::{Configs, Entry, Refusal, TopicId};
 
 /// The log never diverges, so no partition ever needs a second epoch.
@@ -27,6 +28,9 @@ pub(crate) struct Node {
     pub(crate) groups: Coordinator,
     pub(crate) access: Access,
     pub(crate) ingest: Ingest,
+    pub(crate) budget: Arc<Budget>,
+    /// For Kafka's port and for the HTTP port.
+    pub(crate) admissions: [Arc<Admission>; 2],
     pub(crate) refusals: RefusalLog,
     /// Unset for a listener on every interface: each client is then told the address it came by.
     pub(crate) advertised: Option<Endpoint>,
@@ -62,6 +66,17 @@ impl Node {
         self.journal.commit(entry).await?;
         info!("created topic {name} with {partition_count} partition(s) and {described}");
         Ok(id)
+    }
+
+    /// Checks the log and the lake, of one topic or of all.
+    pub(crate) async fn verify(&self, topic: Option<&str>) -> Result<Verification, String> {
+        if let Some(name) = topic.filter(|_| self.journal.partitions_of(topic).is_empty()) {
+            return Err(format!("there is no topic {name}"));
+        }
+        let mut report = Verification::default();
+        self.journal.verify(topic, &mut report).await;
+        self.lake.verify(topic, &mut report).await;
+        Ok(report)
     }
 
     /// Stores a change of configs, and then whatever it means for a topic's schema.

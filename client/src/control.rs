@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lake_wire::control::{API_KEY, ControlRequest, ControlResponse, Status};
+use lake_wire::control::{API_KEY, ControlRequest, ControlResponse, Status, Verification};
 
 use crate::protocol::millis;
 use crate::{Client, Error, Result};
@@ -92,6 +92,18 @@ impl Client {
                 dropped_offsets,
                 compacted,
             }),
+            other => Err(unexpected(&other)),
+        }
+    }
+
+    /// Has the broker check its log's checksums, and its lake against the log.
+    pub async fn verify(&self, topic: Option<&str>) -> Result<Verification> {
+        let topic = topic.map(str::to_owned);
+        match self
+            .control(&ControlRequest::Verify { topic }, 24 * FILE_WORK_TIMEOUT)
+            .await?
+        {
+            ControlResponse::Verified(report) => Ok(report),
             other => Err(unexpected(&other)),
         }
     }

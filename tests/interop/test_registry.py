@@ -257,7 +257,7 @@ def test_bad_requests_get_an_error_that_names_the_cause(lake):
             assert code == expected and cause in message, message
         assert http.get("/subjects/orders-value/versions/0").json()["error_code"] == 42202
         assert http.get("/nothing").status_code == 404
-        assert http.get("/health").json() == {"status": "ok"}
+        assert http.get("/health").json()["status"] == "ok"
 
 
 def thing(required=(), **types):

@@ -45,6 +45,12 @@ pub enum ControlRequest {
         /// The topic's name.
         topic: String,
     },
+    /// Check the log's checksums, and the lake against the log. Answered with
+    /// [`ControlResponse::Verified`].
+    Verify {
+        /// One topic, or everything.
+        topic: Option<String>,
+    },
 }
 
 /// The answer to a [`ControlRequest`].
@@ -71,8 +77,37 @@ pub enum ControlResponse {
         /// Whether compaction had dropped records, which it lacks too.
         compacted: bool,
     },
+    /// The check has ended, whatever it found.
+    Verified(Verification),
     /// The operation failed, for a reason that is written for the user.
     Failed(String),
+}
+
+/// What `lake verify` read, and what it found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Verification {
+    /// The segments and checkpoints that are sound.
+    pub log_files: u64,
+    /// The record batches that are sound, with their indexes.
+    pub batches: u64,
+    /// The Parquet files that are sound.
+    pub lake_files: u64,
+    /// The rows in them.
+    pub rows: u64,
+    /// Those of the rows whose every value was compared with the log.
+    pub compared_rows: u64,
+    /// Each names a file, or an offset. Only the first hundred are kept.
+    pub problems: Vec<String>,
+}
+
+impl Verification {
+    /// Adds a problem, unless it is there already.
+    pub fn note(&mut self, problem: impl ToString) {
+        let problem = problem.to_string();
+        if self.problems.len() < 100 && !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
+    }
 }
 
 /// What `lake status` shows.

@@ -33,7 +33,6 @@ pub(super) async fn handle(call: &Call<'_>, request: ControlRequest) -> ControlR
     response
 }
 
-/// An operation with no rule here is for super users alone.
 fn authorize(call: &Call<'_>, request: &ControlRequest) -> Result<(), String> {
     use Guarded::{Cluster, Topic};
     use Operation::{Alter, Delete, Describe, Write};
@@ -45,14 +44,14 @@ fn authorize(call: &Call<'_>, request: &ControlRequest) -> Result<(), String> {
     let allowed = match request {
         ControlRequest::Status => need(Describe, Cluster),
         ControlRequest::Schema { topic } => need(Describe, Topic(topic)),
-        ControlRequest::Flush { topic: None, .. } => need(Alter, Cluster),
+        ControlRequest::Flush { topic: None, .. } | ControlRequest::Verify { .. } => {
+            need(Alter, Cluster)
+        }
         ControlRequest::Flush {
             topic: Some(topic), ..
         } => need(Alter, Cluster).or(need(Write, Topic(topic))),
         ControlRequest::Purge { topic } => need(Alter, Cluster).and(need(Delete, Topic(topic))),
         ControlRequest::Rebuild { topic } => need(Alter, Cluster).and(need(Alter, Topic(topic))),
-        #[allow(unreachable_patterns)]
-        _ => return Err("only a super user may do this".into()),
     };
     allowed.map_err(|denied| denied.to_string())
 }
@@ -93,6 +92,10 @@ async fn carry_out(node: &Node, request: ControlRequest) -> Result<ControlRespon
                 source.transpose().map_err(|error| error.to_string())?,
             ))
         }
+        ControlRequest::Verify { topic } => node
+            .verify(topic.as_deref())
+            .await
+            .map(ControlResponse::Verified),
         ControlRequest::Purge { topic } => Ok(ControlResponse::Purged {
             files: node.lake.purge(&topic).await?,
         }),

@@ -29,7 +29,7 @@ pub(crate) use records::produce::{PendingProduce, produce};
 
 use crate::access::{LOGIN_TIMEOUT, Login, LoginError};
 use crate::node::Node;
-use crate::server::Endpoint;
+use crate::server::{Endpoint, ReplyRoom};
 use crate::state::{Principal, Refusal, Seat};
 
 /// Kafka's `socket.request.max.bytes`.
@@ -44,6 +44,7 @@ const MAX_SHOWN_CHARS: usize = 100;
 /// The other end of a connection.
 pub(crate) struct Client {
     pub(crate) node: Arc<Node>,
+    pub(crate) reply_room: Arc<ReplyRoom>,
     pub(crate) peer: SocketAddr,
     /// Where this client is told that the broker is.
     pub(crate) broker: Endpoint,

@@ -8,11 +8,11 @@ mod compaction;
 pub(crate) mod expiry;
 mod packer;
 #[cfg(test)]
-mod proptests;
+pub(crate) mod proptests;
 mod reclaim;
 mod retention;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod thinner;
 
 use std::time::Duration;

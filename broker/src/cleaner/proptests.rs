@@ -15,14 +15,14 @@ use crate::state::{
 };
 
 /// A transactional producer on the second protocol.
-pub(super) struct TestProducer {
+pub(crate) struct TestProducer {
     id: &'static str,
     session: ProducerSession,
     sequences: BTreeMap<PartitionId, i32>,
 }
 
 impl TestProducer {
-    pub(super) async fn new(test: &TestJournal, id: &'static str) -> Self {
+    pub(crate) async fn new(test: &TestJournal<impl ?Sized>, id: &'static str) -> Self {
         let init = TransactionChange::Init {
             timeout_ms: 1000,
             resumes: None,
@@ -35,9 +35,9 @@ impl TestProducer {
         }
     }
 
-    pub(super) async fn append(
+    pub(crate) async fn append(
         &mut self,
-        test: &TestJournal,
+        test: &TestJournal<impl ?Sized>,
         partition: PartitionId,
         at: i64,
         records: &[(&str, Option<&str>)],
@@ -61,7 +61,11 @@ impl TestProducer {
         Ok(base_offset)
     }
 
-    pub(super) async fn end(&mut self, test: &TestJournal, committed: bool) -> Result<(), Refusal> {
+    pub(crate) async fn end(
+        &mut self,
+        test: &TestJournal<impl ?Sized>,
+        committed: bool,
+    ) -> Result<(), Refusal> {
         let end = TransactionChange::End {
             session: self.session,
             version: TransactionVersion::V2,
@@ -74,7 +78,7 @@ impl TestProducer {
 }
 
 async fn change(
-    test: &TestJournal,
+    test: &TestJournal<impl ?Sized>,
     id: &str,
     change: TransactionChange,
 ) -> Result<ProducerSession, Refusal> {
@@ -130,19 +134,19 @@ fn operation() -> impl Strategy<Value = Operation> {
 
 /// The acknowledged records of a partition that were not aborted, and where its log starts.
 #[derive(Default)]
-struct Model {
+pub(crate) struct Model {
     /// Each with its producer, while that one's transaction is open.
-    rows: Vec<(Row, Option<usize>)>,
-    start_offset: i64,
+    pub(crate) rows: Vec<(Row, Option<usize>)>,
+    pub(crate) start_offset: i64,
 }
 
 impl Model {
-    fn end(&mut self, producer: usize, committed: bool) {
+    pub(crate) fn end(&mut self, producer: usize, committed: bool) {
         self.rows
             .retain_mut(|(_, open)| open.take_if(|open| *open == producer).is_none() || committed);
     }
 
-    fn check(&self, actual: &[Row], compacts: bool) {
+    pub(crate) fn check(&self, actual: &[Row], compacts: bool) {
         let stable = self.rows.iter().take_while(|(_, open)| open.is_none());
         let expected = Vec::from_iter(
             stable

@@ -4,7 +4,7 @@ use crate::journal::tests::TestJournal;
 use crate::state::tests::{PARTITION, TOPIC, create_topic, id_schema};
 use crate::state::{Entry, LakeProgress, PartitionId, TopicId};
 
-pub(super) const COMPACT_AT_ONCE: [(&str, &str); 4] = [
+pub(crate) const COMPACT_AT_ONCE: [(&str, &str); 4] = [
     ("cleanup.policy", "compact"),
     ("segment.ms", "1"),
     ("min.cleanable.dirty.ratio", "0"),

@@ -1,6 +1,7 @@
-//! The HTTP port: `/health`, and Confluent's Schema Registry API.
+//! The HTTP port: `/health`, `/metrics`, and Confluent's Schema Registry API.
 
 mod guard;
+mod monitoring;
 mod permit;
 mod registry;
 
@@ -72,7 +73,10 @@ pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: Cancellation
     };
     let service = hyper::service::service_fn(|request| {
         let (node, peer) = (node.clone(), &peer);
-        async move { Ok::<_, Infallible>(respond(answer(&node, peer, request).await)) }
+        async move {
+            let answer = answer(&node, peer, request).await;
+            Ok::<_, Infallible>(answer.unwrap_or_else(|error| respond(Err(error))))
+        }
     });
     let mut builder = http1::Builder::new();
     let connection = builder
@@ -90,13 +94,17 @@ pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: Cancellation
     }
 }
 
-async fn answer(node: &Node, peer: &Peer, request: Request<Incoming>) -> Result<Value> {
+async fn answer(
+    node: &Node,
+    peer: &Peer,
+    request: Request<Incoming>,
+) -> Result<Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
     let principal = guard::admit(node, peer, &head).await?;
     let call = Call::read(Request::from_parts(head, body)).await?;
     let permit = permit::authorize(node, principal.as_ref(), &call)?;
-    if call.path == ["health"] && matches!(call.method, Method::GET | Method::HEAD) {
-        return Ok(json!({"status": "ok"}));
+    if let Some(response) = monitoring::answer(node, &call) {
+        return Ok(response);
     }
     let mut tries_left = SCHEMA_TRIES;
     loop {
@@ -104,7 +112,7 @@ async fn answer(node: &Node, peer: &Peer, request: Request<Incoming>) -> Result<
         tries_left -= 1;
         match registry::answer(&node.schemas, &call, &permit).await {
             Err(RegistryError::Store(Refusal::Overtaken)) if tries_left > 0 => {}
-            answer => return answer,
+            answer => return Ok(respond(answer)),
         }
     }
 }

@@ -21,6 +21,9 @@ use crate::task::blocking;
 
 /// The most that one batch's records may take once decompressed.
 pub(crate) const MAX_DECOMPRESSED_BYTES: usize = 64 << 20;
+/// Every core may unpack a batch of up to this size, but only so many a larger one.
+const USUAL_BYTES: usize = 16 << 20;
+const LARGE_TURNS: usize = 2;
 /// Checking stops at this many faults in one batch.
 const MAX_FAULTS: usize = 10_000;
 /// Records up to this size are checked on the connection's own thread: well under a millisecond's
@@ -64,6 +67,7 @@ pub(crate) struct Admitted {
 /// Bounds the memory and the cores that large batches take while they are checked.
 pub(crate) struct Ingest {
     turns: tokio::sync::Semaphore,
+    large_turns: tokio::sync::Semaphore,
 }
 
 impl Ingest {
@@ -71,6 +75,7 @@ impl Ingest {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
             turns: tokio::sync::Semaphore::new(cores),
+            large_turns: tokio::sync::Semaphore::new(LARGE_TURNS),
         }
     }
 
@@ -86,7 +91,13 @@ impl Ingest {
                 checked => return checked,
             }
         }
-        let _turn = self.turns.acquire().await;
+        let turn = self.turns.acquire().await;
+        let (usual, usual_rules) = (bytes.clone(), rules.clone());
+        match blocking(move || usual_rules.check(&usual, &mut Vec::new(), USUAL_BYTES)).await {
+            Err(Refusal::TooLarge(_)) => drop(turn),
+            checked => return checked,
+        }
+        let _turn = self.large_turns.acquire().await;
         blocking(move || rules.check(&bytes, &mut Vec::new(), MAX_DECOMPRESSED_BYTES)).await
     }
 }

@@ -183,6 +183,7 @@ impl End {
             view.state.apply(entry, position)
         };
         let outcomes = positioned(entries, position).map(apply).collect();
+        view.open_bytes = self.place.spot.position;
         drop(view);
         // One entry may put a marker in many partitions, and each takes memory until the seal.
         self.entry_count += entry_count.max(woken.len());
@@ -246,7 +247,7 @@ impl End {
         {
             let mut view = self.shared.view.write();
             view.state.seal(extents);
-            view.open_segment = sealed + 1;
+            (view.open_segment, view.open_bytes) = (sealed + 1, 0);
         }
         let state = checkpoint::encode(&self.shared.view.read().state);
         storage.put(FileName::Checkpoint(sealed + 1), state).await?;

@@ -134,6 +134,13 @@ impl Place {
             })
     }
 
+    pub(super) fn describe_damage(&self) -> String {
+        let Spot {
+            number, position, ..
+        } = self.spot;
+        format!("commit {number} at byte {position} is damaged")
+    }
+
     fn header_crc(&self, fields: &[u8]) -> u32 {
         let mut covered = [0; FIELD_BYTES + 24];
         let mut rest = &mut covered[..];

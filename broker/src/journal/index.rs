@@ -122,6 +122,14 @@ impl IndexCache {
         if let Some(listing) = self.0.get(&key) {
             return Ok(listing);
         }
+        let listing = Listing::read(storage, extent).await?;
+        self.0.insert(key, listing.clone());
+        Ok(listing)
+    }
+}
+
+impl Listing {
+    pub(super) async fn read(storage: &dyn Storage, extent: &Extent) -> storage::Result<Arc<Self>> {
         let name = FileName::Index(extent.file);
         let start = u64::from(extent.index_position);
         let batches_bytes = extent.batch_count as usize * BATCH_BYTES;
@@ -134,7 +142,7 @@ impl IndexCache {
             return Err(storage.damaged(name, format!("the list at byte {start} fails its CRC")));
         }
         let (batches, aborted) = list.split_at(batches_bytes);
-        let listing = Arc::new(Listing {
+        Ok(Arc::new(Self {
             batches: batches
                 .chunks_exact(BATCH_BYTES)
                 .map(decode_batch)
@@ -143,9 +151,7 @@ impl IndexCache {
                 .chunks_exact(ABORTED_BYTES)
                 .map(decode_aborted)
                 .collect(),
-        });
-        self.0.insert(key, listing.clone());
-        Ok(listing)
+        }))
     }
 }
 

@@ -15,6 +15,8 @@ mod tail;
 #[cfg(test)]
 pub(crate) mod tests;
 mod unwritten;
+mod verify;
+mod vitals;
 mod watch;
 mod writer;
 
@@ -22,6 +24,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
+use std::time::Instant;
 
 use bytes::Bytes;
 use parking_lot::{RwLock, RwLockReadGuard};
@@ -30,6 +33,7 @@ use uuid::Uuid;
 
 pub(crate) use index::IndexBuilder;
 pub(crate) use reader::{Located, Reader, StoredBatch};
+pub(crate) use vitals::{Condition, Vitals};
 pub(crate) use watch::Watchers;
 pub(crate) use writer::Writer;
 
@@ -41,6 +45,8 @@ use crate::storage::{self, Sharing, Storage};
 const LOCAL_BYTES: (usize, usize) = (4 << 20, 32 << 20);
 /// A commit to a shared store takes round trips, so more must go into each.
 const SHARED_BYTES: (usize, usize) = (32 << 20, 64 << 20);
+/// What a queued batch costs besides its bytes, so that tiny ones are bounded too.
+const CHANGE_OVERHEAD_BYTES: usize = 512;
 
 #[derive(Clone)]
 pub(crate) struct Journal {
@@ -78,6 +84,7 @@ struct Shared {
     tail: tail::Tail,
     indexes: index::IndexCache,
     watchers: Watchers,
+    vitals: Vitals,
     room: Arc<Semaphore>,
     /// The older of the two checkpoints that are kept. Recovery may need every segment from it on.
     replay_floor: AtomicU64,
@@ -89,6 +96,8 @@ struct Shared {
 struct View {
     state: State,
     open_segment: u64,
+    /// Where its durable commits end.
+    open_bytes: u64,
 }
 
 enum Command {
@@ -106,7 +115,13 @@ struct Submission {
     /// Whether the state must first take in all that other brokers have committed.
     catches_up: bool,
     reply: oneshot::Sender<Result<Outcomes, Refusal>>,
-    _room: Option<OwnedSemaphorePermit>,
+    room: Option<Room>,
+}
+
+/// A Produce request's share of the queue, and when it asked for it.
+struct Room {
+    _permit: Option<OwnedSemaphorePermit>,
+    asked_at: Instant,
 }
 
 /// An entry, with its record batch if it has one.
@@ -138,6 +153,7 @@ impl Journal {
             tail: tail::Tail::default(),
             indexes: index::IndexCache::new(),
             watchers: Watchers::default(),
+            vitals: Vitals::default(),
             room: Arc::new(Semaphore::new(budgets(sharing).1)),
             replay_floor: AtomicU64::new(recovered.older_checkpoint),
             readers: tokio::sync::RwLock::default(),
@@ -214,9 +230,15 @@ impl Journal {
     /// Like [`Journal::submit`], for changes that carry records: it first waits for room.
     pub(crate) async fn submit_batches(&self, changes: Vec<Change>) -> Ticket {
         let size_bytes: usize = changes.iter().map(|change| change.payload.len()).sum();
+        let size_bytes = size_bytes + changes.len().max(1) * CHANGE_OVERHEAD_BYTES;
         let permits = size_bytes.min(budgets(self.shared.sharing).1) as u32;
-        let room = self.shared.room.clone().acquire_many_owned(permits).await;
-        self.enqueue(changes, room.ok(), false)
+        let asked_at = Instant::now();
+        let permit = self.shared.room.clone().acquire_many_owned(permits).await;
+        let room = Room {
+            _permit: permit.ok(),
+            asked_at,
+        };
+        self.enqueue(changes, Some(room), false)
     }
 
     /// Ends the open segment, so that the cleaner may rewrite its batches.
@@ -245,6 +267,10 @@ impl Journal {
         &self.shared.watchers
     }
 
+    pub(crate) fn vitals(&self) -> &Vitals {
+        &self.shared.vitals
+    }
+
     pub(crate) fn storage(&self) -> &dyn Storage {
         &*self.shared.storage
     }
@@ -258,12 +284,7 @@ impl Journal {
         self.shared.replay_floor.load(Ordering::Acquire)
     }
 
-    fn enqueue(
-        &self,
-        changes: Vec<Change>,
-        room: Option<OwnedSemaphorePermit>,
-        catches_up: bool,
-    ) -> Ticket {
+    fn enqueue(&self, changes: Vec<Change>, room: Option<Room>, catches_up: bool) -> Ticket {
         let (reply, ticket) = oneshot::channel();
         // If the writer has ended, the dropped sender tells the ticket.
         let _ = self.queue.send(Command::Commit(Submission {
@@ -272,7 +293,7 @@ impl Journal {
             joined_at: self.shared.joined_at.load(Ordering::Acquire),
             catches_up,
             reply,
-            _room: room,
+            room,
         }));
         Ticket(ticket)
     }
@@ -304,7 +325,7 @@ impl Submission {
             joined_at: shared.joined_at.load(Ordering::Acquire),
             catches_up: false,
             reply,
-            _room: None,
+            room: None,
         };
         (submission, Ticket(ticket))
     }

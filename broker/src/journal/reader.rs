@@ -20,6 +20,7 @@ const MAX_TOTAL_GAP_BYTES: u64 = 8 << 20;
 
 pub(crate) struct Reader<'a> {
     shared: &'a Shared,
+    uses_caches: bool,
     _keeps_files: RwLockReadGuard<'a, ()>,
 }
 
@@ -42,7 +43,16 @@ impl<'a> Reader<'a> {
     pub(super) async fn new(shared: &'a Shared) -> Self {
         Self {
             shared,
+            uses_caches: true,
             _keeps_files: shared.readers.read().await,
+        }
+    }
+
+    /// The same, but for reading everything from storage.
+    pub(super) fn uncached(self) -> Self {
+        Self {
+            uses_caches: false,
+            ..self
         }
     }
 
@@ -196,7 +206,15 @@ impl<'a> Reader<'a> {
 
     /// The bytes of each batch, in the order asked for. Those from storage have passed their CRC.
     pub(crate) async fn load(&self, wanted: &[Located]) -> Result<Vec<StoredBatch>> {
-        let mut loaded = self.shared.tail.get(wanted);
+        let loaded = self.load_checked(wanted).await;
+        loaded.inspect_err(|_| self.shared.vitals.note_read_error())
+    }
+
+    async fn load_checked(&self, wanted: &[Located]) -> Result<Vec<StoredBatch>> {
+        let mut loaded = match self.uses_caches {
+            true => self.shared.tail.get(wanted),
+            false => vec![None; wanted.len()],
+        };
         let mut missing: Vec<usize> = (0..wanted.len())
             .filter(|at| loaded[*at].is_none())
             .collect();
@@ -238,10 +256,12 @@ impl<'a> Reader<'a> {
     }
 
     async fn listing(&self, extent: &Extent) -> Result<Arc<Listing>> {
-        self.shared
-            .indexes
-            .listing(&*self.shared.storage, extent)
-            .await
+        let storage = &*self.shared.storage;
+        let listing = match self.uses_caches {
+            true => self.shared.indexes.listing(storage, extent).await,
+            false => Listing::read(storage, extent).await,
+        };
+        listing.inspect_err(|_| self.shared.vitals.note_read_error())
     }
 }
 

@@ -44,6 +44,7 @@ pub(super) async fn recover(storage: &dyn Storage) -> Result<(View, Recovered)> 
         let view = View {
             state,
             open_segment: place.spot.segment,
+            open_bytes: place.spot.position,
         };
         (
             view,
@@ -76,11 +77,7 @@ pub(super) async fn recover(storage: &dyn Storage) -> Result<(View, Recovered)> 
 
         if place.spot.position < size {
             if segment < last_segment || place.is_followed(&bytes) {
-                let what = format!(
-                    "commit {} at byte {} is damaged",
-                    place.spot.number, place.spot.position
-                );
-                return Err(storage.damaged(name, what));
+                return Err(storage.damaged(name, place.describe_damage()));
             }
             if bytes[place.spot.position as usize..]
                 .iter()

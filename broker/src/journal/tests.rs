@@ -40,14 +40,14 @@ impl TestJournal {
 
     /// Stops as a killed process does, and starts again on healthy storage.
     pub(crate) async fn restart(self) -> storage::Result<Self> {
-        self.writer.abort();
+        self.kill();
         self.storage.heal();
         Self::open(self.storage).await
     }
 }
 
 impl TestJournal<dyn Storage> {
-    pub(super) async fn open_on(storage: Arc<dyn Storage>) -> storage::Result<Self> {
+    pub(crate) async fn open_on(storage: Arc<dyn Storage>) -> storage::Result<Self> {
         let limits = SegmentLimits {
             size_bytes: 200 << 10,
             entry_count: 8,
@@ -62,6 +62,10 @@ impl TestJournal<dyn Storage> {
 }
 
 impl<S: ?Sized> TestJournal<S> {
+    pub(crate) fn kill(&self) {
+        self.writer.abort();
+    }
+
     /// Appends one batch of keys and values, and gives its base offset.
     pub(crate) async fn append(
         &self,
@@ -99,6 +103,8 @@ impl<S: ?Sized> TestJournal<S> {
             set_transactional(&mut payload);
         }
         let (size_bytes, record_count) = (payload.len() as u32, records.len() as i32);
+        let schema = (self.journal.state().topic(partition.topic).ok())
+            .and_then(|topic| Some(topic.table.as_ref()?.latest_version()));
         let append = Append {
             partition,
             size_bytes,
@@ -106,7 +112,7 @@ impl<S: ?Sized> TestJournal<S> {
             max_timestamp: at,
             producer,
             transaction,
-            schema: SchemaVersion::NONE,
+            schema: schema.unwrap_or(SchemaVersion::NONE),
             at,
         };
         let ticket = self

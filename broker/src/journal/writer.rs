@@ -26,7 +26,6 @@ pub(crate) struct Writer {
     next: Option<Command>,
     end: End,
     unwritten: Unwritten,
-    failing: bool,
 }
 
 /// Submissions that share a commit.
@@ -52,7 +51,6 @@ impl Writer {
             next: None,
             end,
             unwritten: Unwritten::default(),
-            failing: false,
         }
     }
 
@@ -64,6 +62,7 @@ impl Writer {
                 None => match self.next_command().await {
                     Command::Commit(first) => self.group_with(first).await,
                     Command::Seal(reply) => {
+                        self.shared.vitals.note_busy(true);
                         let _ = reply.send(self.end.seal().await);
                         continue;
                     }
@@ -85,9 +84,11 @@ impl Writer {
                 return command;
             }
             let next_look = self.end.next_look();
+            self.shared.vitals.note_busy(false);
             tokio::select! {
                 biased;
                 () = async { sleep_until(next_look.expect("the branch is off without one")).await }, if next_look.is_some() => {
+                    self.shared.vitals.note_busy(true);
                     let followed = self.end.catch_up().await;
                     followed.unwrap_or_else(|failure| self.report(&failure));
                 }
@@ -135,12 +136,14 @@ impl Writer {
     }
 
     async fn commit(&mut self, mut group: Group) {
+        self.shared.vitals.note_busy(true);
         let written = self.write(&mut group).await;
         self.answer(group.submissions, written);
     }
 
     /// It counts against the pace of writes, but does not wait for it.
     async fn beat(&mut self, beat: Submission) {
+        self.shared.vitals.note_busy(true);
         self.reserve(0);
         let mut group = vec![beat];
         let written = self.write_alone(&mut group).await;
@@ -172,7 +175,14 @@ impl Writer {
             }
         };
         // Last first: a connection wakes for its oldest reply, and then finds all the others ready.
+        let now = std::time::Instant::now();
         while let (Some(submission), Some(reply)) = (group.pop(), replies.pop()) {
+            if let Some(room) = &submission.room {
+                self.shared
+                    .vitals
+                    .produce_seconds
+                    .observe(now - room.asked_at);
+            }
             let _ = submission.reply.send(reply);
         }
     }
@@ -265,6 +275,7 @@ impl Writer {
         group: &mut Vec<Submission>,
         (body, payload): &Staged,
     ) -> Result<Option<Vec<Outcomes>>> {
+        let began = Instant::now();
         let position = loop {
             if self.end.may_be_behind() {
                 self.end.catch_up().await?;
@@ -283,7 +294,11 @@ impl Writer {
                 (Appended::StageAgain, _) => return Ok(None),
             }
         };
-        if std::mem::take(&mut self.failing) {
+        if self
+            .shared
+            .vitals
+            .note_commit(body.payload.len(), began.elapsed())
+        {
             info!("the journal is writable again");
         }
         let counts: Vec<_> = group.iter().map(|each| each.changes.len()).collect();
@@ -331,8 +346,8 @@ impl Writer {
         any
     }
 
-    fn report(&mut self, failure: &StorageError) {
-        if !std::mem::replace(&mut self.failing, true) {
+    fn report(&self, failure: &StorageError) {
+        if !self.shared.vitals.note_write_error() {
             error!("{failure}; writes are refused until it succeeds");
         }
     }

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use lake_schema::{Columns, RowBuilder, TopicSchema};
 use object_store::PutPayload;
 
-use super::LakeError;
 use super::metadata_column::{Keys, MetadataColumn, check_metadata, field};
 use super::parquet_file::{Footer, ParquetFile};
 use super::rejects::Rejects;
+use super::{LakeError, Shared};
 use crate::ingest::MAX_DECOMPRESSED_BYTES;
 use crate::journal::StoredBatch;
-use crate::state::{FileChain, LakeProgress, PartitionId};
+use crate::state::{FileChain, LakeProgress, PartitionId, Table};
 
 /// A file takes no further batch past this size. It is built in memory, and sent in one piece.
 const FULL_FILE_BYTES: usize = 32 << 20;
@@ -50,6 +50,23 @@ pub(super) struct Input {
 pub(super) struct Output {
     pub(super) bytes: PutPayload,
     pub(super) chain: FileChain,
+}
+
+impl Input {
+    pub(super) fn of(
+        shared: &Shared,
+        partition: PartitionId,
+        table: &Table,
+        stored: StoredBatch,
+    ) -> Result<Self, LakeError> {
+        let (version, validated) = table.reading(stored.index.schema);
+        let schema = shared.schemas.compiled(partition.topic, table, version);
+        Ok(Self {
+            stored,
+            schema: schema.map_err(LakeError::Schema)?,
+            validated,
+        })
+    }
 }
 
 impl Encoder {

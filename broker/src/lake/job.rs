@@ -13,12 +13,11 @@ use tracing::warn;
 use super::encoder::{Encoder, Input, Output};
 use super::store::{Created, FileKey, TableName};
 use super::{LakeError, Shared};
-use crate::journal::StoredBatch;
 use crate::state::{Entry, FileChain, LakeProgress, PartitionId, Refusal, Table};
 use crate::task::blocking;
 
 /// The log is read in pieces of this size.
-const READ_BYTES: usize = 2 << 20;
+pub(super) const READ_BYTES: usize = 2 << 20;
 
 pub(super) struct Job {
     pub(super) shared: Arc<Shared>,
@@ -150,7 +149,7 @@ impl Job {
             }
             let inputs = batches
                 .into_iter()
-                .map(|stored| self.input(&start.table, stored));
+                .map(|stored| Input::of(&self.shared, self.partition, &start.table, stored));
             let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
             encoder = blocking(move || encoder.push(&inputs).map(|()| encoder)).await?;
             let ends_here = self.span == Span::OneBatch || encoder.is_full();
@@ -231,19 +230,6 @@ impl Job {
             .await?
             .first()
             .map(|stored| crc32_iscsi(&stored.bytes)))
-    }
-
-    fn input(&self, table: &Table, stored: StoredBatch) -> Result<Input, LakeError> {
-        let (version, validated) = table.reading(stored.index.schema);
-        let schema = self
-            .shared
-            .schemas
-            .compiled(self.partition.topic, table, version);
-        Ok(Input {
-            stored,
-            schema: schema.map_err(LakeError::Schema)?,
-            validated,
-        })
     }
 
     /// The table's columns, with those of any files that earlier topics left in its folder. Over a

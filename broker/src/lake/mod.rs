@@ -10,6 +10,7 @@ mod policy;
 mod rejects;
 mod scheduler;
 mod store;
+mod verify;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -69,6 +70,8 @@ enum LakeError {
     Diverged(String),
     #[error("{0}")]
     Schema(String),
+    #[error("{0}")]
+    Mismatch(String),
     #[error("cannot encode Parquet: {0}")]
     Parquet(#[from] parquet::errors::ParquetError),
     #[error("cannot build a column: {0}")]
@@ -248,6 +251,27 @@ impl Lake {
                 .any(|each| each.log.compaction.clean_offset > 0),
             dropped_offsets: partitions.map(|each| each.lake.next_offset).sum(),
         })
+    }
+
+    /// Writes a partition's next file at once, with no scheduler.
+    #[cfg(test)]
+    pub(crate) async fn write_next(
+        &self,
+        partition: crate::state::PartitionId,
+        one_batch: bool,
+    ) -> Result<(), String> {
+        let job = job::Job {
+            shared: self.shared.clone(),
+            partition,
+            goal: i64::MAX,
+            span: if one_batch {
+                job::Span::OneBatch
+            } else {
+                job::Span::OneFile
+            },
+            reads_footers: false,
+        };
+        job.run().await.map_err(|failure| failure.to_string())
     }
 
     /// Nothing here can keep another broker from adding a file to a table that is being moved.

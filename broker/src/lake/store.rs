@@ -93,6 +93,12 @@ impl LakeStore {
         Ok(())
     }
 
+    #[cfg(test)]
+    pub(crate) fn in_memory(store: Arc<object_store::memory::InMemory>) -> Self {
+        let location = Location::Memory;
+        Self { location, store }
+    }
+
     pub(super) fn absolute_location(&self) -> String {
         match &self.location {
             Location::Folder(path) if let Ok(path) = path.canonicalize() => {
@@ -140,6 +146,16 @@ impl LakeStore {
             Err(Error::NotFound { .. }) => Ok(false),
             Err(cause) => Err(self.failed("read", &path)(cause)),
         }
+    }
+
+    pub(super) async fn read(
+        &self,
+        table: &TableName,
+        key: &FileKey,
+    ) -> Result<bytes::Bytes, LakeError> {
+        let path = key.path(table);
+        let read = async { self.store.get(&path).await?.bytes().await };
+        read.await.map_err(self.failed("read", &path))
     }
 
     pub(super) async fn footer(

@@ -12,12 +12,13 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use futures_util::FutureExt;
 use lake_wire::frame;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, interval_at, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
+use super::budget::{Intake, ReplyRoom};
 use crate::access::{Login, Socket};
 use crate::api::{self, Client, Incoming, PendingProduce, RequestError};
 use crate::node::Node;
@@ -26,23 +27,20 @@ use crate::node::Node;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 /// Past this many unanswered Produce requests, the connection is not read.
 const MAX_PENDING: usize = 4096;
-/// Reads grow from the first size to the second while they keep filling their buffer.
-const READ_BYTES: (usize, usize) = (4 << 10, 256 << 10);
-/// Memory for a large frame is reserved at most this far ahead of the bytes that have arrived.
-const RESERVE_AHEAD_BYTES: usize = 2 << 20;
 /// An output buffer that grew past this is freed once sent.
-const KEPT_OUTPUT_BYTES: usize = 64 << 10;
+const KEPT_OUTPUT_BYTES: usize = 16 << 10;
 
 struct Connection {
     socket: Socket,
     input: Input,
     output: BytesMut,
+    reply_room: Arc<ReplyRoom>,
     pending: VecDeque<PendingProduce>,
 }
 
 struct Input {
     buffer: BytesMut,
-    read_bytes: usize,
+    intake: Intake,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,6 +71,7 @@ pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: Cancellation
     let broker = node.advertised.clone().unwrap_or_else(|| local.into());
     let seat = node.journal.seat();
     let client = Client {
+        reply_room: ReplyRoom::new(node.budget.clone()).into(),
         node,
         peer,
         broker,
@@ -81,12 +80,13 @@ pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: Cancellation
     };
     let input = Input {
         buffer: BytesMut::new(),
-        read_bytes: READ_BYTES.0,
+        intake: Intake::new(client.node.budget.clone()),
     };
     let mut connection = Connection {
         socket,
         input,
         output: BytesMut::new(),
+        reply_room: client.reply_room.clone(),
         pending: VecDeque::new(),
     };
     let ended = tokio::select! {
@@ -96,6 +96,12 @@ pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: Cancellation
     };
     match ended {
         Ok(()) => {}
+        Err(Closed::Io(error)) if error.kind() == io::ErrorKind::QuotaExceeded => {
+            if client.node.refusals.may_log() {
+                warn!("closing the connection from {peer}: {error}");
+            }
+            return;
+        }
         Err(Closed::Io(error)) => debug!("lost the connection from {peer}: {error}"),
         Err(Closed::Refused(error)) => {
             if client.node.refusals.may_log() {
@@ -177,7 +183,7 @@ impl Connection {
                 () = &mut *stopped => return Ok(None),
                 // A client that has only closed its sending half still gets a prompt reply.
                 () = tokio::time::sleep(Duration::from_secs(1)), if !open => return Ok(None),
-                count = self.input.read(&mut self.socket), if open && self.input.buffer.len() < READ_BYTES.1 => {
+                count = self.input.intake.read_ahead(&mut self.socket, &mut self.input.buffer), if open => {
                     open = count? > 0;
                 }
             }
@@ -216,11 +222,10 @@ impl Connection {
             return Ok(());
         }
         let large = self.output.capacity() > KEPT_OUTPUT_BYTES;
-        let write = async {
-            self.socket.write_all(&self.output).await?;
-            self.socket.flush().await
-        };
-        let sent = timeout(IDLE_TIMEOUT, write).await;
+        let sending = self
+            .reply_room
+            .send(&mut self.socket, &self.output, &self.input.intake);
+        let sent = timeout(IDLE_TIMEOUT, sending).await;
         if large {
             self.output = BytesMut::new()
         } else {
@@ -250,16 +255,8 @@ impl Input {
             .ok()
             .flatten()
             .map_or(0, |length| frame::LENGTH_BYTES + length);
-        let missing = frame_bytes.saturating_sub(self.buffer.len());
-        let spare = self.buffer.capacity() - self.buffer.len();
-        if spare < missing.clamp(READ_BYTES.0 / 2, RESERVE_AHEAD_BYTES) {
-            self.buffer
-                .reserve(missing.clamp(self.read_bytes, RESERVE_AHEAD_BYTES));
-        }
-        let count = socket.read_buf(&mut self.buffer).await?;
-        if self.buffer.len() == self.buffer.capacity() {
-            self.read_bytes = (self.read_bytes * 2).min(READ_BYTES.1);
-        }
-        Ok(count)
+        self.intake
+            .read(socket, &mut self.buffer, frame_bytes)
+            .await
     }
 }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, warn};
 
-use super::Endpoint;
+use super::{Admission, Endpoint};
 use crate::node::Node;
 use crate::{Config, Error};
 
@@ -20,6 +20,9 @@ use crate::{Config, Error};
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// The pause after `accept` fails, as it does while the process is out of file descriptors.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(200);
+
+/// Connections that the system holds until they are accepted. A fleet reconnects all at once.
+const BACKLOG: u32 = 4096;
 
 pub(crate) struct Listener {
     sockets: Vec<TcpListener>,
@@ -68,7 +71,7 @@ impl Listener {
             );
             return Err(Error::setting(setting, reason));
         }
-        let sockets = bind_all(&addresses).await.map_err(failed)?;
+        let sockets = bind_all(&addresses).map_err(failed)?;
         address.port = sockets[0].local_addr().map_err(failed)?.port();
         let everywhere = addresses
             .iter()
@@ -94,11 +97,14 @@ impl Listener {
         self,
         connection: fn(TcpStream, Arc<Node>, CancellationToken) -> F,
         node: Arc<Node>,
+        admission: Arc<Admission>,
         stop: CancellationToken,
     ) {
         let mut connections = JoinSet::new();
         loop {
+            admission.count(connections.len());
             tokio::select! {
+                biased;
                 () = stop.cancelled() => break,
                 Some(ended) = connections.join_next() => {
                     if let Err(panic) = ended {
@@ -106,6 +112,12 @@ impl Listener {
                     }
                 }
                 accepted = self.accept() => match accepted {
+                    Ok(_) if !admission.admits() => {
+                        if node.refusals.may_log() {
+                            let limit = admission.limit;
+                            warn!("refused a connection to {}: {limit} are open, which is the limit", self.address);
+                        }
+                    }
                     Ok(socket) => {
                         connections.spawn(connection(socket, node.clone(), stop.child_token()));
                     }
@@ -152,15 +164,25 @@ async fn resolve(endpoint: &Endpoint) -> io::Result<Vec<SocketAddr>> {
     Ok(addresses)
 }
 
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
 /// Binds every address that this machine has, all on one port.
-async fn bind_all(addresses: &[SocketAddr]) -> io::Result<Vec<TcpListener>> {
+fn bind_all(addresses: &[SocketAddr]) -> io::Result<Vec<TcpListener>> {
     let mut sockets: Vec<TcpListener> = Vec::new();
     let mut failure = io::Error::from(io::ErrorKind::AddrNotAvailable);
     for &(mut address) in addresses {
         if let Some(first) = sockets.first() {
             address.set_port(first.local_addr()?.port());
         }
-        match TcpListener::bind(address).await {
+        match listen(address) {
             Ok(socket) => sockets.push(socket),
             // Half of the clients would reach whoever holds the port on the other family.
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => return Err(error),

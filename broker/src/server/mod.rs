@@ -1,9 +1,13 @@
 //! Sockets: accepting connections, and moving frames between them and the API.
 
+mod admission;
+mod budget;
 mod connection;
 mod endpoint;
 mod listener;
 
+pub(crate) use admission::Admission;
+pub(crate) use budget::{Budget, ReplyRoom};
 pub(crate) use connection::serve;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use listener::Listener;

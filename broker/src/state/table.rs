@@ -100,6 +100,11 @@ impl Table {
         }
     }
 
+    /// Whether [`Self::reading`] has always given the same for this mark.
+    pub(crate) fn fixes_reading(&self, mark: SchemaVersion) -> bool {
+        self.earlier.is_empty() || self.reading(mark).0.quarantined() == mark.quarantined()
+    }
+
     /// The schema of a version that [`Self::reading`] gave.
     pub(crate) fn schema(&self, version: SchemaVersion) -> Arc<SchemaSource> {
         match self

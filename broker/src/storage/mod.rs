@@ -5,6 +5,7 @@
 //!
 //! The methods with a default body concern only an engine that several brokers share.
 
+mod disk;
 #[cfg(test)]
 mod faulty;
 mod file;
@@ -13,6 +14,8 @@ mod name;
 mod objects;
 mod open;
 mod shared;
+#[cfg(test)]
+mod simulated;
 #[cfg(test)]
 mod tests;
 
@@ -33,6 +36,8 @@ pub(crate) use objects::explain_s3;
 #[cfg(test)]
 pub(crate) use objects::{Objects, Unreliable};
 pub(crate) use open::Engine;
+#[cfg(test)]
+pub(crate) use simulated::SimulatedDisk;
 
 #[async_trait]
 pub(crate) trait Storage: Send + Sync + 'static {

@@ -2,10 +2,14 @@
 
 mod cleaning;
 mod crashes;
+mod damage;
 mod divergence;
 mod embedded;
+mod fuzz;
 mod history;
 mod landing;
+mod limits;
+mod operation;
 mod schemas;
 mod settings;
 mod startup;

@@ -51,7 +51,11 @@ fn added_field_applies_while_running_and_older_records_land_as_they_were_accepte
     let files = table::rows(&lake.path("lake/events"));
     let extras = Vec::from_iter(files.iter().flat_map(|rows| strings(&rows["_extra"])));
     assert_eq!(extras, [Some(r#"{"size":"large"}"#), None]);
-    let missing = files.iter().map(|rows| rows["size"].null_count());
+    let missing = files.iter().map(|rows| {
+        // A file that was begun before the change has no such column.
+        let column = rows.column_by_name("size");
+        column.map_or(rows.num_rows(), |column| column.null_count())
+    });
     assert_eq!(missing.sum::<usize>(), 1);
 }
 

@@ -1,6 +1,8 @@
 //! `lake broker` as a child process, with a temporary folder as its working directory.
 
 use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -171,6 +173,30 @@ impl Lake {
         let path = self.path(relative);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
+    }
+
+    /// The status and the body of a path of the HTTP port.
+    pub fn get(&self, path: &str) -> (u16, String) {
+        let banner = self.banner();
+        let (_, address) = banner.split_once("http://").unwrap();
+        let address = address.lines().next().unwrap();
+        let mut socket = TcpStream::connect(address).unwrap();
+        let request = format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n");
+        socket.write_all(request.as_bytes()).unwrap();
+        let mut response = String::new();
+        socket.read_to_string(&mut response).unwrap();
+        let (head, body) = response.split_once("\r\n\r\n").unwrap();
+        (head[9..12].parse().unwrap(), body.into())
+    }
+
+    /// The value of a metric, named with its labels and without `lake_`.
+    pub fn metric(&self, name: &str) -> f64 {
+        let (page, start) = (self.get("/metrics").1, format!("lake_{name} "));
+        let value = page.lines().find_map(|line| line.strip_prefix(&start));
+        value
+            .unwrap_or_else(|| panic!("no {name} in {page}"))
+            .parse()
+            .unwrap()
     }
 
     /// The standard output of the latest start.

@@ -28,6 +28,8 @@ pub enum Compression {
 /// Opens the block format of snappy-java. Two 32-bit version numbers follow it.
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const XERIAL_HEADER_BYTES: usize = 16;
+/// A frame may ask for a window of 128 MiB, which no thread should keep.
+const KEPT_ZSTD_BYTES: usize = 10 << 20;
 
 thread_local! {
     /// Making a context costs more than unpacking a small batch.
@@ -66,7 +68,11 @@ impl Compression {
                 context
                     .reset(ResetDirective::SessionOnly)
                     .map_err(|code| io::Error::other(zstd::zstd_safe::get_error_name(code)))?;
-                read_up_to(zstd::Decoder::with_context(input, context), out, max_bytes)
+                let fits = read_up_to(zstd::Decoder::with_context(input, context), out, max_bytes);
+                if context.sizeof() > KEPT_ZSTD_BYTES {
+                    *context = DCtx::create();
+                }
+                fits
             }),
         };
         match fits {

@@ -25,6 +25,8 @@ use crate::storage;
 
 /// The most record bytes in one response, unless its first batch is larger.
 const MAX_RESPONSE_BYTES: usize = 16 << 20;
+/// The same for a response that had to wait for memory, so that many get their turn.
+const CROWDED_RESPONSE_BYTES: usize = 1 << 20;
 
 /// What one partition of the request will be sent.
 struct Plan {
@@ -49,8 +51,9 @@ pub(in crate::api) async fn handle(call: &Call<'_>, request: FetchRequest) -> Fe
     }
     let journal = &call.node.journal;
     let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
-    let max_bytes = (request.max_bytes.max(0) as usize).min(MAX_RESPONSE_BYTES);
+    let mut max_bytes = (request.max_bytes.max(0) as usize).min(MAX_RESPONSE_BYTES);
     let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes);
+    let mut has_room = false;
     let (mut watch, mut caught_up) = (None, (!journal.is_shared()).then_some(Ok(())));
     loop {
         let mut plans = plan(call, &request);
@@ -69,7 +72,18 @@ pub(in crate::api) async fn handle(call: &Call<'_>, request: FetchRequest) -> Fe
         let reader = journal.reader().await;
         let ready_bytes = locate(&reader, &mut plans, max_bytes).await;
         let hopeless = plans.is_empty() || plans.iter().any(Result::is_err);
-        if ready_bytes >= min_bytes || hopeless || Instant::now() >= deadline {
+        if ready_bytes >= min_bytes || hopeless || has_room || Instant::now() >= deadline {
+            let batches = plans.iter().flatten().flat_map(|plan| &plan.batches);
+            let mut sizes = batches.map(|batch| batch.index.size_bytes as usize);
+            let first_bytes = sizes.next().unwrap_or(0);
+            let size_bytes = first_bytes + sizes.sum::<usize>();
+            if !has_room && !call.client.reply_room.try_take(size_bytes) {
+                drop(reader);
+                max_bytes = size_bytes.min(CROWDED_RESPONSE_BYTES).max(first_bytes);
+                call.client.reply_room.take(max_bytes).await;
+                has_room = true;
+                continue;
+            }
             let records = load(&reader, &mut plans).await;
             return respond(request, plans, records);
         }

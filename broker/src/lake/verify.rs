@@ -1,0 +1,289 @@
+//! Checks the lake against the log: its chains of files, its offsets, and its rows.
+//!
+//! Parquet has no checksums, so a file's rows are compared with rows made afresh from the log.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use bytes::Bytes;
+use lake_wire::control::Verification;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+
+use super::encoder::{Encoder, Input};
+use super::job::READ_BYTES;
+use super::parquet_file::Footer;
+use super::store::{FileKey, TableName};
+use super::{Lake, LakeError, Shared};
+use crate::ingest::MAX_DECOMPRESSED_BYTES;
+use crate::journal::StoredBatch;
+use crate::state::{FileChain, LakeProgress, PartitionId, Table};
+use crate::task::blocking;
+
+const STEP_ROWS: usize = 1024;
+
+/// One partition, as it stood when its check began.
+struct Audit<'a> {
+    shared: &'a Shared,
+    partition: PartitionId,
+    topic: String,
+    table: Table,
+    progress: LakeProgress,
+}
+
+/// Offsets, as runs of consecutive ones.
+#[derive(Default)]
+struct Offsets(Vec<Range<i64>>);
+
+impl Lake {
+    /// Adds what it finds to `report`. Files that are written meanwhile are left out.
+    pub(crate) async fn verify(&self, topic: Option<&str>, report: &mut Verification) {
+        for partition in self.shared.journal.partitions_of(topic) {
+            let _files = self.shared.files.read().await;
+            if let Some(audit) = Audit::new(&self.shared, partition)
+                && let Err(failure) = audit.run(report).await
+            {
+                report.note(failure);
+            }
+        }
+    }
+}
+
+impl<'a> Audit<'a> {
+    fn new(shared: &'a Shared, partition: PartitionId) -> Option<Self> {
+        let state = shared.journal.state();
+        let topic = state.stored_topic(partition.topic)?;
+        Some(Self {
+            shared,
+            partition,
+            topic: topic.name.clone(),
+            table: topic.table.clone()?,
+            progress: topic.partition(partition.index).ok()?.lake,
+        })
+    }
+
+    async fn run(&self, report: &mut Verification) -> Result<(), LakeError> {
+        let mut landed = Offsets::default();
+        let chains = [self.progress.table, self.progress.rejects];
+        for (name, chain) in TableName::both(&self.topic).iter().zip(chains) {
+            self.check_chain(name, chain, &mut landed, report).await?;
+        }
+        landed.0.sort_unstable_by_key(|run| run.start);
+        if let Some([_, again]) = landed.0.array_windows().find(|[a, b]| a.end > b.start) {
+            return Err(self.mismatch(again.start, "is in the lake twice"));
+        }
+        let committed = self.committed().await?;
+        let (start, is_compacted) = self.extent_of_log();
+        let offsets = start..self.progress.next_offset;
+        if let Some(offset) = committed.first_not_in(&landed, offsets.clone()) {
+            return Err(self.mismatch(offset, "is in the log, but not in the lake"));
+        }
+        match landed.first_not_in(&committed, offsets) {
+            Some(offset) if !is_compacted => {
+                Err(self.mismatch(offset, "is in the lake, but is no committed record"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn check_chain(
+        &self,
+        name: &TableName,
+        chain: FileChain,
+        landed: &mut Offsets,
+        report: &mut Verification,
+    ) -> Result<(), LakeError> {
+        let store = &self.shared.store;
+        let mut reached = FileChain::default();
+        while reached.end_offset < chain.end_offset {
+            let key = FileKey::new(self.partition, reached.end_offset);
+            let wrong = |reason: String| LakeError::Foreign {
+                path: store.describe(name, &key),
+                reason,
+            };
+            let footer = store.footer(name, &key).await?;
+            if footer.start_offset != key.start_offset || footer.end_offset <= key.start_offset {
+                return Err(wrong("its footer has another range than its name".into()));
+            }
+            let bytes = store.read(name, &key).await?;
+            let file = bytes.clone();
+            let offsets = guarded(move || offsets_in(file)).await.map_err(&wrong)?;
+            let rows = offsets
+                .0
+                .iter()
+                .map(|run| run.end.abs_diff(run.start))
+                .sum();
+            if Some(rows) != footer.rows_so_far.checked_sub(reached.rows) {
+                return Err(wrong(format!("its footer does not count its {rows} rows")));
+            }
+            let first_offset = offsets.0.first().map_or(0, |run| run.start);
+            if let Some(fresh) = self.write_again(first_offset, &footer).await? {
+                let same = guarded(move || compare(bytes, fresh));
+                same.await.map_err(&wrong)?;
+                report.compared_rows += rows;
+            }
+            report.lake_files += 1;
+            report.rows += rows;
+            landed.0.extend(offsets.0);
+            reached = footer.chain();
+        }
+        let own = FileKey::new(self.partition, 0).short_topic_id;
+        let listed = store.list(name, Some(self.partition.index)).await?;
+        for key in listed.iter().filter(|key| key.short_topic_id == own) {
+            if key.start_offset < chain.end_offset
+                && store.footer(name, key).await?.start_offset != key.start_offset
+            {
+                return Err(LakeError::Foreign {
+                    path: store.describe(name, key),
+                    reason: "it repeats the rows of another file".into(),
+                });
+            }
+        }
+        match reached == chain {
+            true => Ok(()),
+            false => Err(self.mismatch(chain.end_offset, "is not where the last file ends")),
+        }
+    }
+
+    /// The file that the log gives for this range, if it still holds all that decided the rows.
+    async fn write_again(&self, from: i64, footer: &Footer) -> Result<Option<Bytes>, LakeError> {
+        let is_whole = || matches!(self.extent_of_log(), (start, false) if start <= from);
+        let Some(columns) = footer.columns.clone().filter(|_| is_whole()) else {
+            return Ok(None);
+        };
+        let mut progress = LakeProgress {
+            next_offset: from,
+            ..LakeProgress::default()
+        };
+        progress.rejects.end_offset = i64::MAX;
+        let end = footer.end_offset;
+        let mut encoder = Encoder::new(self.partition, Arc::clone(&columns), progress);
+        while encoder.next_offset() < end {
+            let mut inputs = Vec::new();
+            for stored in self.read(encoder.next_offset()..end).await? {
+                // A record from before the table was read by whichever schema was the latest then.
+                if stored.is_committed_data() && !self.table.fixes_reading(stored.index.schema) {
+                    return Ok(None);
+                }
+                inputs.push(Input::of(self.shared, self.partition, &self.table, stored)?);
+            }
+            if inputs.is_empty() {
+                return Ok(None);
+            }
+            encoder = blocking(move || encoder.push(&inputs).map(|()| encoder)).await?;
+        }
+        let [table, _] = blocking(move || encoder.finish(end, None)).await?;
+        Ok(table.filter(|_| is_whole()).map(|table| table.bytes.into()))
+    }
+
+    /// The offsets of the committed records that the lake should have.
+    async fn committed(&self) -> Result<Offsets, LakeError> {
+        let (mut offsets, mut scratch) = (Offsets::default(), Vec::new());
+        let (mut next, end) = (self.extent_of_log().0, self.progress.next_offset);
+        while next < end {
+            let batches = self.read(next..end).await?;
+            next = batches.last().map_or(end, |last| last.index.end_offset());
+            for stored in batches.iter().filter(|stored| stored.is_committed_data()) {
+                if stored.batch().record_count() as u32 == stored.index.offset_count {
+                    offsets.push(stored.index.base_offset..stored.index.end_offset());
+                    continue;
+                }
+                for record in stored
+                    .batch()
+                    .records(&mut scratch, MAX_DECOMPRESSED_BYTES)?
+                {
+                    let offset = stored.offset_of(&record?);
+                    offsets.push(offset..offset + 1);
+                }
+            }
+        }
+        Ok(offsets)
+    }
+
+    async fn read(&self, offsets: Range<i64>) -> Result<Vec<StoredBatch>, LakeError> {
+        let reader = self.shared.journal.reader().await;
+        Ok(reader.read(self.partition, offsets, READ_BYTES).await?)
+    }
+
+    /// Where the log starts now, and whether compaction may have taken records from it.
+    fn extent_of_log(&self) -> (i64, bool) {
+        let state = self.shared.journal.state();
+        let topic = state.stored_topic(self.partition.topic);
+        let stored = topic.zip(state.stored_partition(self.partition));
+        stored.map_or((i64::MAX, false), |(topic, stored)| {
+            let is_compacted = topic.settings.compacts || stored.log.compaction.clean_offset > 0;
+            (stored.log.start_offset(), is_compacted)
+        })
+    }
+
+    fn mismatch(&self, offset: i64, what: &str) -> LakeError {
+        let (topic, index) = (&self.topic, self.partition.index);
+        LakeError::Mismatch(format!(
+            "offset {offset} of {topic} partition {index} {what}"
+        ))
+    }
+}
+
+impl Offsets {
+    fn push(&mut self, run: Range<i64>) {
+        match self.0.last_mut() {
+            Some(last) if last.end == run.start => last.end = run.end,
+            _ => self.0.push(run),
+        }
+    }
+
+    /// The first of these offsets, `within` a range, that `other` lacks. Both are in order.
+    fn first_not_in(&self, other: &Self, within: Range<i64>) -> Option<i64> {
+        self.0.iter().find_map(|run| {
+            let mut offset = run.start.max(within.start);
+            while offset < run.end.min(within.end) {
+                let after = other.0.partition_point(|run| run.end <= offset);
+                match other.0.get(after).filter(|run| run.start <= offset) {
+                    Some(holding) => offset = holding.end,
+                    None => return Some(offset),
+                }
+            }
+            None
+        })
+    }
+}
+
+/// Parquet's reader may panic on a damaged file, which here is a finding like any other.
+async fn guarded<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    let ended = tokio::task::spawn_blocking(work).await;
+    ended.unwrap_or_else(|_| Err("it cannot be decoded".into()))
+}
+
+fn rows_of(file: Bytes) -> Result<impl Iterator<Item = Result<RecordBatch, String>>, String> {
+    let reader = ParquetRecordBatchReader::try_new(file, STEP_ROWS);
+    let reader = reader.map_err(|error| error.to_string())?;
+    Ok(reader.map(|rows| rows.map_err(|error| error.to_string())))
+}
+
+fn offsets_in(file: Bytes) -> Result<Offsets, String> {
+    let mut offsets = Offsets::default();
+    for rows in rows_of(file)? {
+        let rows = rows?;
+        let column = || {
+            let kafka = rows.column_by_name("_kafka")?.as_struct_opt()?;
+            kafka
+                .column_by_name("offset")?
+                .as_primitive_opt::<Int64Type>()
+        };
+        for &offset in column().ok_or("it has no offsets")?.values() {
+            offsets.push(offset..offset.saturating_add(1));
+        }
+    }
+    Ok(offsets)
+}
+
+fn compare(stored: Bytes, fresh: Bytes) -> Result<(), String> {
+    match stored == fresh || rows_of(stored)?.eq(rows_of(fresh)?) {
+        true => Ok(()),
+        false => Err("its rows differ from the log's records".into()),
+    }
+}
