@@ -1,6 +1,7 @@
 //! Who may ask the HTTP port anything: no web page, and with authentication only those who log in.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -15,8 +16,10 @@ use crate::node::Node;
 use crate::registry::{RegistryError, Result};
 use crate::state::Principal;
 
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// The request's principal, before its body is read. There is none without authentication, and
-/// none for a probe of `/health` that brings no login.
+/// none for a probe of `/health`.
 pub(super) async fn admit(node: &Node, peer: &Peer, head: &Parts) -> Result<Option<Principal>> {
     let (access, headers) = (&node.access, &head.headers);
     // A browser adds one of these to whatever a page sends, and `none` to what the user types.
@@ -38,12 +41,12 @@ pub(super) async fn admit(node: &Node, peer: &Peer, head: &Parts) -> Result<Opti
     let authorization = headers.get(AUTHORIZATION);
     let is_probe =
         head.uri.path() == "/health" && matches!(head.method, Method::GET | Method::HEAD);
-    if is_probe && authorization.is_none() && peer.certified.is_none() {
+    if is_probe {
         return Ok(None);
     }
     let refused = RegistryError::Unauthenticated;
-    // Another broker may have just changed a user or an ACL.
-    let _ = node.journal.catch_up().await;
+    // Another broker may have just changed a user or an ACL. But `/metrics` must outlast the store.
+    let _ = tokio::time::timeout(CATCH_UP_TIMEOUT, node.journal.catch_up()).await;
     let Some(authorization) = authorization else {
         let certified = peer.certified.clone();
         return certified

@@ -87,6 +87,7 @@ fn subjects_have_the_acls_of_their_topics() {
         ("GET /health", &[][..], 200),
         ("GET /subjects", &[], 401),
         ("GET /metrics", &[], 401),
+        ("GET /metrics", &[AS_ADMIN], 200),
         ("GET /subjects", &[WRONG_PASSWORD], 401),
         ("GET /unknown", &[AS_ADMIN], 404),
     ] {
@@ -124,6 +125,7 @@ fn subjects_have_the_acls_of_their_topics() {
     }
 
     admin.grant_only(&[(TOPIC, "mine", WRITE), (TOPIC, "mine", ALTER_CONFIGS)]);
+    assert_eq!(as_ana("GET /health", "").0, 200);
     let prying = schema("Key", "Secret", &["secret-value"]);
     assert_eq!(as_ana("POST /subjects/mine-key/versions", &prying).0, 403);
     assert_eq!(as_ana("POST /subjects/mine-key/versions", &other).0, 200);

@@ -132,13 +132,18 @@ fn try_records(trial: &mut Trial) {
     let id = trial.admin.describe_topic("t").topic_id;
     let mut produce = requests::produce("t", &[(0, records::batch(&["a"]))]);
     trial.needs(9, produce.clone(), &[on_topic(WRITE)]);
+    trial.needs(
+        9,
+        produce.clone().with_transactional_id(Some(text(""))),
+        &[on_topic(WRITE)],
+    );
     produce.topic_data[0].topic_id = id;
     trial.needs(
         13,
         produce.with_transactional_id(Some(text("x"))),
         &[on_topic(WRITE), on_id(WRITE)],
     );
-    assert_eq!(trial.admin.end_offset("t", 0), 2);
+    assert_eq!(trial.admin.end_offset("t", 0), 3);
     let mut fetch = requests::fetch("t", &[(0, 0)]);
     trial.needs(12, fetch.clone(), &[on_topic(READ)]);
     fetch.topics[0].topic_id = id;
@@ -342,6 +347,11 @@ fn try_control(trial: &mut Trial) {
         topic,
         timeout_ms: 1000,
     };
+    trial.needs(
+        0,
+        ControlRequest::Verify { topic: None },
+        &[on_cluster(ALTER)],
+    );
     trial.needs(0, flush(None), &[on_cluster(ALTER)]);
     trial.needs(0, flush(Some("t".into())), &[on_topic(WRITE)]);
     trial.needs(0, ControlRequest::Status, &[on_cluster(DESCRIBE)]);

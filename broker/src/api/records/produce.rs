@@ -50,7 +50,8 @@ pub(crate) async fn produce(call: &Call<'_>, request: ProduceRequest) -> Pending
         false => Ok(()),
     };
     let caught_up = match &request.transactional_id {
-        Some(id) if call.principal.is_some() => caught_up.and(
+        // No transaction has the empty id, which a client may send for none.
+        Some(id) if call.principal.is_some() && !id.is_empty() => caught_up.and(
             call.demand(Operation::Write, Guarded::TransactionalId(id))
                 .await,
         ),
