@@ -71,6 +71,10 @@ impl Args {
                     true => read_password()?,
                     false => lake_wire::scram::random_text(),
                 };
+                anyhow::ensure!(
+                    !name.starts_with("User:"),
+                    "give the name without User:, which only ACLs take"
+                );
                 client.set_password(&name, &password).await?;
                 note(format_args!("set the password of {name}"));
                 if !password_stdin {

@@ -31,8 +31,8 @@ pub fn key(path: &Path) -> Result<PrivateKeyDer<'static>, String> {
 fn read(path: &Path) -> Result<Vec<u8>, String> {
     let bytes = std::fs::read(path);
     let bytes = bytes.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    Ok(bytes
-        .strip_prefix("\u{feff}".as_bytes())
-        .unwrap_or(&bytes)
+    // Files that were joined may each have had a BOM.
+    Ok(String::from_utf8_lossy(&bytes)
+        .replace('\u{feff}', "")
         .into())
 }

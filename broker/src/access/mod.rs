@@ -45,8 +45,11 @@ pub(crate) struct Access {
 
 impl Access {
     pub(crate) fn new(config: &Config) -> Result<Self, Error> {
-        if config.admin_password.as_deref() == Some("") {
-            return Err(Error::setting("--admin-password", "it is empty"));
+        let is_unfit =
+            |password: &String| password.is_empty() || password.contains(char::is_control);
+        if config.admin_password.as_ref().is_some_and(is_unfit) {
+            let reason = "it is empty, or holds a control character such as a line ending";
+            return Err(Error::setting("--admin-password", reason));
         }
         let super_users = config.super_users.iter().map(|name| name.trim());
         let super_users = super_users.map(|name| name.strip_prefix("User:").unwrap_or(name));

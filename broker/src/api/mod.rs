@@ -37,7 +37,7 @@ const MAX_PRODUCE_BYTES: usize = 100 << 20;
 /// Decoding can take a hundred times a request's size, so the others get far less.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 /// The limit until a client has logged in.
-const MAX_STRANGER_BYTES: usize = 64 << 10;
+const MAX_STRANGER_BYTES: usize = 8 << 10;
 /// How much of a client's id goes into a message.
 const MAX_SHOWN_CHARS: usize = 100;
 

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
@@ -21,6 +22,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
@@ -34,6 +36,8 @@ use crate::{Config, Error};
 const SETTING: &str = "--http-listener-url";
 const MAX_BODY_MEBIBYTES: usize = 4;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+/// Bounds the bodies that a process holds at once.
+static BODIES: Semaphore = Semaphore::const_new(16);
 const REGISTRY_JSON: &str = "application/vnd.schemaregistry.v1+json";
 
 /// A request that has been read.
@@ -101,6 +105,9 @@ async fn answer(
 ) -> Result<Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
     let principal = guard::admit(node, peer, &head).await?;
+    let has_body = !matches!(head.method, Method::GET | Method::HEAD);
+    let _room = OptionFuture::from(has_body.then(|| BODIES.acquire())).await;
+    let body = Limited::new(body, usize::from(has_body) * (MAX_BODY_MEBIBYTES << 20));
     let call = Call::read(Request::from_parts(head, body)).await?;
     let permit = permit::authorize(node, principal.as_ref(), &call)?;
     if let Some(response) = monitoring::answer(node, &call) {
@@ -137,10 +144,10 @@ fn respond(answer: Result<Value>) -> Response<Full<Bytes>> {
 }
 
 impl Call {
-    async fn read(request: Request<Incoming>) -> Result<Self> {
+    async fn read(request: Request<Limited<Incoming>>) -> Result<Self> {
         let bad = |reason: &dyn std::fmt::Display| RegistryError::BadRequest(reason.to_string());
         let (head, body) = request.into_parts();
-        let body = Limited::new(body, MAX_BODY_MEBIBYTES << 20).collect();
+        let body = body.collect();
         let body = match tokio::time::timeout(BODY_TIMEOUT, body).await {
             Ok(Ok(body)) => body.to_bytes(),
             Ok(Err(error)) if error.is::<LengthLimitError>() => {

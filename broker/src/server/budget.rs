@@ -25,7 +25,7 @@ const FREE_BYTES: usize = 16 << 10;
 const READ_BYTES: (usize, usize) = (4 << 10, 256 << 10);
 /// Memory for a large frame is reserved at most this far ahead of the bytes that have arrived.
 const RESERVE_AHEAD_BYTES: usize = 2 << 20;
-/// A client that moves fewer bytes than this in this time has stalled.
+/// A client has stalled if in this time it moves fewer bytes than this, or than a quarter of its room.
 const PACE: (usize, Duration) = (64 << 10, Duration::from_secs(5));
 
 pub(crate) struct Budget {
@@ -60,6 +60,7 @@ pub(crate) struct Intake {
 
 /// The bytes that are still due by a time.
 struct Pace {
+    room_bytes: usize,
     due_bytes: usize,
     by: Instant,
 }
@@ -131,9 +132,10 @@ impl Pool {
 }
 
 impl Pace {
-    fn new() -> Self {
+    fn new(room_bytes: usize) -> Self {
         Self {
-            due_bytes: PACE.0,
+            room_bytes,
+            due_bytes: PACE.0.max(room_bytes / 4),
             by: Instant::now() + PACE.1,
         }
     }
@@ -141,7 +143,7 @@ impl Pace {
     fn note(&mut self, moved_bytes: usize) {
         match self.due_bytes.checked_sub(moved_bytes) {
             Some(due_bytes) => self.due_bytes = due_bytes,
-            None => *self = Self::new(),
+            None => *self = Self::new(self.room_bytes),
         }
     }
 }
@@ -241,7 +243,7 @@ impl Intake {
         if buffer.capacity() - buffer.len() < missing.min(wanted) {
             buffer.reserve(wanted);
         }
-        let pace = self.pace.get_or_insert_with(Pace::new);
+        let pace = self.pace.get_or_insert_with(|| Pace::new(frame_bytes));
         loop {
             match timeout_at(pace.by, socket.read_buf(buffer)).await {
                 Ok(count) => {
@@ -253,7 +255,7 @@ impl Intake {
                     return Ok(count);
                 }
                 Err(_) if self.budget.requests.waiting() > 0 => return Err(self.budget.cut_off()),
-                Err(_) => *pace = Pace::new(),
+                Err(_) => *pace = Pace::new(frame_bytes),
             }
         }
     }
@@ -309,7 +311,7 @@ impl ReplyRoom {
         let Budget {
             requests, replies, ..
         } = &*self.budget;
-        let (size_bytes, mut pace) = (bytes.len(), Pace::new());
+        let (size_bytes, mut pace) = (bytes.len(), Pace::new(bytes.len()));
         // Only a fetch takes its room beforehand.
         self.try_take(size_bytes);
         loop {
@@ -334,7 +336,7 @@ impl ReplyRoom {
                 {
                     return Err(self.budget.cut_off());
                 }
-                Err(_) => pace = Pace::new(),
+                Err(_) => pace = Pace::new(size_bytes),
             }
         }
         replies.moved_bytes.fetch_add(size_bytes as u64, Relaxed);

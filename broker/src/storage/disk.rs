@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
 /// One folder. Until it is synced, a power cut may undo any change to a file, or to a name.
@@ -41,7 +41,11 @@ impl LocalDisk {
             .ancestors()
             .take_while(|folder| !folder.exists())
             .count();
-        fs::create_dir_all(&path)?;
+        // The log holds every record, and the users' keys.
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&path)?;
         path.ancestors()
             .skip(1)
             .take(missing)

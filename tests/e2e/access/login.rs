@@ -172,6 +172,24 @@ fn deleted_user_loses_its_connections_even_if_its_name_returns() {
 }
 
 #[test]
+fn fetch_that_was_waiting_gives_a_deleted_user_nothing() {
+    let lake = secured(Lake::new());
+    succeeded(run(&lake, "topic create t"));
+    let mut admin = connect_as(&lake, "admin");
+    admin.grant_only(&[(TOPIC, "t", READ)]);
+    let mut connection = connect_as(&lake, "ana");
+    let fetch = crate::support::requests::fetch("t", &[(0, 0)])
+        .with_min_bytes(1)
+        .with_max_wait_ms(60_000);
+    connection.send(11, &fetch);
+    succeeded(run(&lake, "user delete ana"));
+    admin.append("t", 0, &["secret"]);
+    // If the broker saw the deletion first, it has closed the connection.
+    let reply = connection.try_receive::<kafka_protocol::messages::FetchResponse>(11);
+    assert!(reply.is_none_or(|reply| reply.responses[0].partitions[0].error_code != 0));
+}
+
+#[test]
 fn commands_say_why_they_are_turned_away() {
     let lake = secured(Lake::new());
     assert_fails(

@@ -105,6 +105,9 @@ pub(in crate::api) async fn handle(call: &Call<'_>, request: FetchRequest) -> Fe
 /// Each partition of the request, in order, as it stands now.
 fn plan(call: &Call<'_>, request: &FetchRequest) -> Vec<Result<Plan, Refusal>> {
     let state = call.node.journal.state();
+    // The user may have been deleted while the fetch waited.
+    let login = call.client.login.as_ref();
+    let has_lapsed = login.is_some_and(|login| login.principal(&state).is_err());
     let mut plans = Vec::new();
     for wanted in &request.topics {
         let topic = call.topic(
@@ -113,6 +116,13 @@ fn plan(call: &Call<'_>, request: &FetchRequest) -> Vec<Result<Plan, Refusal>> {
             &wanted.topic,
             (call.version >= 13).then_some(wanted.topic_id),
         );
+        let topic = topic.and_then(|topic| {
+            if has_lapsed {
+                Err(Refusal::Overtaken)
+            } else {
+                Ok(topic)
+            }
+        });
         plans.extend(
             wanted
                 .partitions

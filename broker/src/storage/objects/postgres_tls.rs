@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -24,16 +23,7 @@ pub(super) fn connector(verifies: bool, roots: Option<&str>) -> Result<MakeRustl
         None | Some("system") => builder
             .with_platform_verifier()
             .map_err(|error| error.to_string())?,
-        Some(path) => {
-            let certificates = CertificateDer::pem_file_iter(path)
-                .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-                .map_err(|error| format!("cannot read sslrootcert {path}: {error}"))?;
-            let mut roots = RootCertStore::empty();
-            if roots.add_parsable_certificates(certificates).0 == 0 {
-                return Err(format!("sslrootcert {path} holds no certificate in PEM"));
-            }
-            builder.with_root_certificates(roots)
-        }
+        Some(path) => builder.with_root_certificates(lake_wire::pem::roots(path.as_ref())?),
     };
     Ok(MakeRustlsConnect::new(builder.with_no_client_auth()))
 }
