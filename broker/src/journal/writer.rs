@@ -15,6 +15,8 @@ use super::{Command, Outcomes, Shared, Submission};
 use crate::state::Refusal;
 use crate::storage::{Appended, Payload, Result, StorageError};
 
+/// A beat shares a commit that is no larger, and so costs no write of its own.
+const SHARED_WITH_BEAT_BYTES: usize = 256 << 10;
 const COMMIT_ENTRIES: usize = 16_384;
 
 pub(crate) struct Writer {
@@ -77,9 +79,6 @@ impl Writer {
     /// Follows the other brokers while it waits.
     async fn next_command(&mut self) -> Command {
         loop {
-            if let Ok(beat) = self.beats.try_recv() {
-                self.beat(beat).await;
-            }
             if let Some(command) = self.next.take() {
                 return command;
             }
@@ -121,13 +120,16 @@ impl Writer {
 
     async fn group_with(&mut self, first: Submission) -> Group {
         let mut submissions = vec![first];
-        let size_bytes = self.gather(&mut submissions);
+        let mut size_bytes = self.gather(&mut submissions);
         if self.shared.sharing.is_some()
             && has_changes(&submissions)
             && let Some(at) = self.reserve(size_bytes)
         {
             sleep_until(at).await;
-            self.gather(&mut submissions);
+            size_bytes = self.gather(&mut submissions);
+        }
+        if size_bytes <= SHARED_WITH_BEAT_BYTES {
+            submissions.extend(self.beats.try_recv());
         }
         Group {
             submissions,
@@ -147,16 +149,6 @@ impl Writer {
         self.reserve(0);
         let mut group = vec![beat];
         let written = self.write_alone(&mut group).await;
-        let seat = self
-            .shared
-            .view
-            .read()
-            .state
-            .roster()
-            .seat(self.shared.instance);
-        if let Some(seat) = seat {
-            self.shared.joined_at.store(seat.since, Ordering::Release);
-        }
         self.answer(group, written);
     }
 
@@ -306,6 +298,17 @@ impl Writer {
         let entries: Vec<_> = changes.map(|change| change.entry).collect();
         let doubted = self.unwritten.doubted(&entries);
         let mut outcomes = self.end.apply(entries, position);
+        let seat = self.shared.sharing.and_then(|_| {
+            self.shared
+                .view
+                .read()
+                .state
+                .roster()
+                .seat(self.shared.instance)
+        });
+        if let Some(seat) = seat {
+            self.shared.joined_at.store(seat.since, Ordering::Release);
+        }
         for (at, sender) in doubted {
             self.unwritten.soften(sender, &mut outcomes[at]);
         }

@@ -11,7 +11,7 @@ mod tidy;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -50,6 +50,8 @@ pub(crate) struct SharedStorage {
     tidied: tidy::Tidied,
     /// When the writes so far will have been paid for.
     paid_until: Mutex<Instant>,
+    /// The other brokers that commit to a metered store.
+    rivals: AtomicU32,
     /// How many commits the next look is ready for.
     expected_commits: AtomicU64,
 }
@@ -71,6 +73,7 @@ impl SharedStorage {
             caches: Default::default(),
             tidied: Default::default(),
             paid_until: Mutex::new(Instant::now()),
+            rivals: AtomicU32::new(0),
             expected_commits: AtomicU64::new(0),
         })
     }
@@ -138,11 +141,18 @@ impl Storage for SharedStorage {
         if writes == 0 || payload_bytes >= UNPACED_BYTES {
             return (writes > 0 && payload_bytes < 4 * PART_BYTES).then(|| Instant::now() + LINGER);
         }
-        // Each rival makes some commits lose their race, and be written again.
-        let interval = WRITE_INTERVAL * (writers.max(1) as u32 + 1) / 2;
         let mut paid_until = self.paid_until.lock();
-        *paid_until = Instant::now().max(*paid_until) + interval * writes;
-        paid_until.checked_sub(interval * BURST)
+        let turns = if self.stores.journal.is_metered() {
+            writers.saturating_sub(1)
+        } else {
+            0
+        };
+        self.rivals.store(turns as u32, Ordering::Relaxed);
+        if turns > 0 {
+            return Some(*paid_until);
+        }
+        *paid_until = Instant::now().max(*paid_until) + WRITE_INTERVAL * writes;
+        paid_until.checked_sub(WRITE_INTERVAL * BURST)
     }
 
     async fn stage(&self, segment: u64, bytes: Bytes) -> Result<Payload> {
@@ -214,6 +224,11 @@ impl Storage for SharedStorage {
                 key,
                 "the store has lost the commit before it; restart every broker",
             ));
+        }
+        // Standing back for one turn of each rival makes brokers fall into step, and seldom race.
+        let rivals = self.rivals.load(Ordering::Relaxed);
+        if rivals > 0 {
+            *self.paid_until.lock() = Instant::now() + WRITE_INTERVAL * rivals;
         }
         self.caches.note(at.segment, at.number, &commit);
         Ok(Appended::Done)
