@@ -15,6 +15,8 @@ import kafka
 # A short heartbeat lets members notice a rebalance soon.
 HEARTBEAT_MS = 300
 POLL_MS = 100
+# kafka-python 3 drops the result of a join that ends between two polls, so a join must fit in one.
+JOINING_POLL_MS = 3000
 
 # Each action takes the bootstrap address, the topic, and the codec, group or span of time.
 Action = Callable[[str, str, str], object]
@@ -88,7 +90,7 @@ def kafka_python_consume(bootstrap: str, topic: str, group: str) -> None:
     settings = python_consumer_settings(bootstrap, group)
     with closing(kafka.KafkaConsumer(topic, **settings)) as consumer:
         while not stop_signals:
-            for messages in consumer.poll(POLL_MS).values():
+            for messages in consumer.poll(JOINING_POLL_MS).values():
                 for message in messages:
                     show(message.key, message.value)
 
