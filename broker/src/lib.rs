@@ -29,6 +29,7 @@ struct Manual;
 mod access;
 mod api;
 mod broker;
+mod cache;
 mod cleaner;
 mod clock;
 mod config;

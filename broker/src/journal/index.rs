@@ -9,8 +9,9 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, Bytes};
 use crc_fast::crc32_iscsi as crc;
 use quick_cache::Weighter;
-use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::sync::Cache;
 
+use crate::cache;
 use crate::state::{Aborted, Extent, IndexedBatch, SchemaVersion, State};
 use crate::storage::{self, FileName, LogFile, Storage};
 
@@ -98,19 +99,7 @@ impl Weighter<Key, Arc<Listing>> for BySize {
 
 impl IndexCache {
     pub(super) fn new() -> Self {
-        // One shard, since a shard holds no item larger than its own share of the capacity.
-        let options = quick_cache::OptionsBuilder::new()
-            .shards(1)
-            .estimated_items_capacity(4096)
-            .weight_capacity(CACHE_BYTES)
-            .build()
-            .expect("both capacities are set");
-        Self(Cache::with_options(
-            options,
-            BySize,
-            Default::default(),
-            DefaultLifecycle::default(),
-        ))
+        Self(cache::bounded(CACHE_BYTES, BySize))
     }
 
     pub(super) async fn listing(

@@ -185,7 +185,7 @@ impl Journal {
 
     /// This broker's place on the roster. It must not be asked for while the state is held.
     pub(crate) fn seat(&self) -> Option<Seat> {
-        self.state().roster().seat(self.instance())
+        self.shared.seat()
     }
 
     /// The same journal, but for refusing what is submitted once `premise` fails.
@@ -304,6 +304,10 @@ fn budgets(sharing: Option<Sharing>) -> (usize, usize) {
 }
 
 impl Shared {
+    fn seat(&self) -> Option<Seat> {
+        self.view.read().state.roster().seat(self.instance)
+    }
+
     /// Whether the records that are not yet committed take more than one commit.
     fn is_under_load(&self) -> bool {
         let (commit_bytes, queue_bytes) = budgets(self.sharing);

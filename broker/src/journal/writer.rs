@@ -298,15 +298,7 @@ impl Writer {
         let entries: Vec<_> = changes.map(|change| change.entry).collect();
         let doubted = self.unwritten.doubted(&entries);
         let mut outcomes = self.end.apply(entries, position);
-        let seat = self.shared.sharing.and_then(|_| {
-            self.shared
-                .view
-                .read()
-                .state
-                .roster()
-                .seat(self.shared.instance)
-        });
-        if let Some(seat) = seat {
+        if let Some(seat) = self.shared.sharing.and_then(|_| self.shared.seat()) {
             self.shared.joined_at.store(seat.since, Ordering::Release);
         }
         for (at, sender) in doubted {

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use quick_cache::Weighter;
-use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::sync::Cache;
 use tokio::sync::Mutex;
 
 use super::layout::{Commit, Key, Piece, Source};
 use super::{PARALLEL_READS, SharedStorage};
+use crate::cache;
 use crate::storage::{FileName, Result};
 
 /// Many partitions' batches lie side by side, so that one request for a block serves them all.
@@ -44,19 +45,8 @@ impl Weighter<(Key, u64), Bytes> for BySize {
 
 impl Default for Caches {
     fn default() -> Self {
-        let options = quick_cache::OptionsBuilder::new()
-            .shards(1)
-            .estimated_items_capacity(4096)
-            .weight_capacity(CACHE_BYTES)
-            .build()
-            .expect("both capacities are set");
         Self {
-            blocks: Cache::with_options(
-                options,
-                BySize,
-                Default::default(),
-                DefaultLifecycle::default(),
-            ),
+            blocks: cache::bounded(CACHE_BYTES, BySize),
             maps: Cache::new(CACHED_MAPS),
         }
     }
