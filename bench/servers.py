@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from services.kafka import kafka
 from services.process import spawn
 
 SCHEMAS = Path(__file__).resolve().parent.parent / "etc" / "schema"
+# The topic config that has Kafka sync each write, as lake always does.
+SYNCED = {"flush.messages": "1"}
 
 
 @dataclass(frozen=True)
@@ -28,16 +31,23 @@ class Server:
 
     def cpu_seconds(self) -> float:
         """User and system time of all its threads, ended ones included."""
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        # Linux numbers a process's CPU clock so. It counts nanoseconds, and /proc only ticks.
+        return time.clock_gettime(~self.pid << 3 | 2)
 
     def peak_megabytes(self) -> float:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+        return self._memory("VmHWM")
 
-    def create_topic(self, name: str, partitions: int) -> None:
+    def megabytes(self) -> float:
+        """Its resident memory now, with the pages of its own code."""
+        return self._memory("VmRSS")
+
+    def _memory(self, field: str) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) / 1024
+
+    def create_topic(self, name: str, partitions: int, config: Mapping[str, str] = {}) -> None:
         admin = AdminClient({"bootstrap.servers": self.bootstrap})
-        admin.create_topics([NewTopic(name, partitions)])[name].result()
+        admin.create_topics([NewTopic(name, partitions, config=dict(config))])[name].result()
 
     def flush_lake(self) -> None:
         subprocess.run([os.environ["LAKE"], "flush", "--broker", self.bootstrap], check=True)

@@ -1,0 +1,95 @@
+"""Schemaless produce against Apache Kafka: by its default, and with a sync for each write."""
+
+import argparse
+import itertools
+import os
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from comparison import Row, in_turn
+from load import (
+    LARGE_BATCHES,
+    SINGLE_RECORDS,
+    Cost,
+    cost_of,
+    produce,
+    producer_for,
+    values_of,
+)
+from servers import SYNCED, Server, kafka_server, lake_server
+
+RUN_BYTES = 150_000_000
+PARTITIONS = (1, 100, 1000)
+
+
+@dataclass(frozen=True)
+class Load:
+    """One run's records."""
+
+    label: str
+    size_bytes: int
+    count: int
+    settings: Mapping[str, int]
+
+
+LOADS = [
+    Load("100 B", 100, 500_000, LARGE_BATCHES),
+    Load("1 KB", 1000, RUN_BYTES // 1000, LARGE_BATCHES),
+    Load("100 KB", 100_000, RUN_BYTES // 100_000, LARGE_BATCHES),
+    Load("100 B, one a batch", 100, 10_000, SINGLE_RECORDS),
+    Load("1 KB, one a batch", 1000, 10_000, SINGLE_RECORDS),
+    Load("100 KB, one a batch", 100_000, 1000, SINGLE_RECORDS),
+]
+
+
+def run(server: Server, topic: str, partitions: int, load: Load) -> Cost:
+    producer = producer_for(server, topic, load.settings)
+    values = values_of(load.size_bytes, load.count)
+    return cost_of(server, partial(produce, producer, topic, partitions, values))
+
+
+def synced_disk_rate() -> float:
+    """Megabytes a second, for a plain loop that appends 4 MB and syncs."""
+    block = os.urandom(4_000_000)
+    with tempfile.TemporaryFile(buffering=0) as file:
+        started = time.monotonic()
+        for _ in range(RUN_BYTES // len(block)):
+            file.write(block)
+            os.fdatasync(file.fileno())
+        return file.tell() / 1e6 / (time.monotonic() - started)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    rounds = parser.parse_args().rounds
+    with lake_server() as lake, kafka_server() as kafka:
+        sides = [(lake, "plain"), (kafka, "plain"), (kafka, "synced")]
+        for (server, name), partitions in itertools.product(sides, PARTITIONS):
+            config = SYNCED if name == "synced" else {}
+            server.create_topic(f"{name}-{partitions}", partitions, config)
+        # Enough requests for the JVM to compile their whole path.
+        for _ in range(15):
+            run(kafka, "plain-100", 100, LOADS[3])
+        for load, partitions in itertools.product(LOADS, PARTITIONS):
+            runs = [
+                partial(run, server, f"{name}-{partitions}", partitions, load)
+                for server, name in sides
+            ]
+            if load is LOADS[0]:
+                in_turn(runs, 1)
+            ours, default, synced = in_turn(runs, rounds)
+            megabytes, label = load.count * load.size_bytes / 1e6, f"{load.label} to {partitions}"
+            per_cpu = [[megabytes / cost.cpu_seconds for cost in of] for of in (ours, default)]
+            Row(f"{label}: MB per CPU-second", *per_cpu).show()
+            by_clock = [[megabytes / cost.seconds for cost in of] for of in (ours, synced)]
+            Row(f"{label}: MB/s, Kafka synced", *by_clock).show()
+        Row("peak MB", [lake.peak_megabytes()], [kafka.peak_megabytes()]).show()
+    print(f"the disk takes {sorted(synced_disk_rate() for _ in range(3))[1]:.0f} MB/s, synced")
+
+
+if __name__ == "__main__":
+    main()
