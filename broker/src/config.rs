@@ -74,7 +74,8 @@ impl Config {
     }
 
     /// Where the log is kept: a local folder, `memory://`, `s3://bucket/prefix` or a `postgres://`
-    /// URL. Brokers that are given the same of the last two are one cluster.
+    /// URL. Brokers that are given the same of the last two are one cluster. PostgreSQL needs the
+    /// cargo feature `postgres`.
     pub fn storage_engine(mut self, location: impl AsRef<OsStr>) -> Self {
         self.storage_engine = location.as_ref().into();
         self

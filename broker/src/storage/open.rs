@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::objects::{Bucket, Objects, Postgres, PostgresUrl};
+use super::objects::{Bucket, Objects};
 use super::shared::{SharedStorage, Stores};
 use super::{FileStorage, MemoryStorage, Storage};
 use crate::location::Location;
@@ -10,8 +10,6 @@ use crate::{Config, Error};
 
 const ENGINE: &str = "--storage-engine";
 const SEGMENT_STORE: &str = "--segment-store";
-/// Besides the one for commits, which must not wait behind a large upload.
-const RECORD_CONNECTIONS: usize = 4;
 
 /// An engine whose settings have been read, and that nothing has touched yet.
 pub(crate) enum Engine {
@@ -22,24 +20,11 @@ pub(crate) enum Engine {
 
 impl Engine {
     pub(crate) fn of(config: &Config) -> Result<Self, Error> {
-        let bucket = |location: Location| {
-            let store = location.object_store(&config.s3_options)?;
-            Ok::<Arc<dyn Objects>, String>(Arc::new(Bucket::new(store, location.to_string())))
-        };
         let wrong = |reason| Error::setting(ENGINE, reason);
         let is_postgres =
             |url: &&str| url.starts_with("postgres://") || url.starts_with("postgresql://");
         if let Some(url) = config.storage_engine.to_str().filter(is_postgres) {
-            let url = PostgresUrl::parse(url).map_err(wrong)?;
-            let records = match config.segment_store.as_deref().map(Location::parse) {
-                None => Ok(Arc::new(Postgres::new(url.clone(), RECORD_CONNECTIONS)) as _),
-                Some(Ok(location @ Location::S3 { .. })) => bucket(location),
-                Some(_) => Err("it must be s3://bucket/prefix".into()),
-            };
-            return Ok(Self::Shared(Stores {
-                journal: Arc::new(Postgres::new(url, 1)),
-                records: records.map_err(|reason| Error::setting(SEGMENT_STORE, reason))?,
-            }));
+            return postgres(url, config).map(Self::Shared);
         }
         if config.segment_store.is_some() {
             return Err(Error::setting(
@@ -52,7 +37,7 @@ impl Engine {
                 Location::Folder(path) => Self::Folder(path),
                 Location::Memory => Self::Memory,
                 location @ Location::S3 { .. } => {
-                    let journal = bucket(location).map_err(wrong)?;
+                    let journal = bucket(&location, config).map_err(wrong)?;
                     Self::Shared(Stores {
                         records: journal.clone(),
                         journal,
@@ -85,4 +70,34 @@ impl Engine {
             Self::Shared(stores) => Arc::new(SharedStorage::open(stores).await?),
         })
     }
+}
+
+fn bucket(location: &Location, config: &Config) -> Result<Arc<dyn Objects>, String> {
+    let store = location.object_store(&config.s3_options)?;
+    Ok(Arc::new(Bucket::new(store, location.to_string())))
+}
+
+#[cfg(feature = "postgres")]
+fn postgres(url: &str, config: &Config) -> Result<Stores, Error> {
+    use super::objects::{Postgres, PostgresUrl};
+
+    /// Besides the one for commits, which must not wait behind a large upload.
+    const RECORD_CONNECTIONS: usize = 4;
+
+    let url = PostgresUrl::parse(url).map_err(|reason| Error::setting(ENGINE, reason))?;
+    let records = match config.segment_store.as_deref().map(Location::parse) {
+        None => Ok(Arc::new(Postgres::new(url.clone(), RECORD_CONNECTIONS)) as _),
+        Some(Ok(location @ Location::S3 { .. })) => bucket(&location, config),
+        Some(_) => Err("it must be s3://bucket/prefix".into()),
+    };
+    Ok(Stores {
+        journal: Arc::new(Postgres::new(url, 1)),
+        records: records.map_err(|reason| Error::setting(SEGMENT_STORE, reason))?,
+    })
+}
+
+#[cfg(not(feature = "postgres"))]
+fn postgres(_url: &str, _config: &Config) -> Result<Stores, Error> {
+    let reason = "this build has no PostgreSQL engine: turn on the cargo feature `postgres`";
+    Err(Error::setting(ENGINE, reason))
 }

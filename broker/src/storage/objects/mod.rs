@@ -2,8 +2,8 @@
 //! journal, is that a name can be created only once.
 
 mod bucket;
+#[cfg(feature = "postgres")]
 mod postgres;
-mod postgres_tls;
 #[cfg(test)]
 mod unreliable;
 
@@ -15,6 +15,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub(crate) use bucket::{Bucket, failed as explain_s3};
+#[cfg(feature = "postgres")]
 pub(crate) use postgres::{Postgres, PostgresUrl};
 #[cfg(test)]
 pub(crate) use unreliable::Unreliable;

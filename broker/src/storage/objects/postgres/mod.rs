@@ -1,5 +1,7 @@
 //! Objects as the rows of one PostgreSQL table, whose primary key lets a name be created once.
 
+mod tls;
+
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,7 +17,7 @@ use tokio_postgres::{Client, Row, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{BULK_BYTES, Objects, patiently, postgres_tls, size_of_read};
+use super::{BULK_BYTES, Objects, patiently, size_of_read};
 
 /// The lock keeps brokers that start together from both creating the table. `EXTERNAL` stores
 /// bytes uncompressed, so that part of a value can be read without the rest.
@@ -99,7 +101,7 @@ impl PostgresUrl {
         let place = base.rsplit(['@']).next().unwrap_or(base);
         Ok(Self {
             config,
-            tls: postgres_tls::connector(verifies, roots.as_deref())?,
+            tls: tls::connector(verifies, roots.as_deref())?,
             shown: format!(
                 "postgres://{}",
                 place.split_once("://").map_or(place, |(_, rest)| rest)
