@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
+use arrow_schema::Field;
 use lake_schema::{Columns, RowBuilder, TopicSchema};
 use object_store::PutPayload;
 
@@ -21,21 +23,29 @@ const FULL_FILE_BYTES: usize = 32 << 20;
 const STEP_ROWS: usize = 4096;
 const STEP_BYTES: usize = 2 << 20;
 
-pub(super) struct Encoder {
+pub(super) struct Encoder<S = ParquetFile> {
     columns: Arc<Columns>,
     progress: LakeProgress,
     values: RowBuilder,
     metadata: MetadataColumn,
     rejects: Rejects,
     step_bytes: usize,
-    table_file: CountedFile,
-    rejects_file: CountedFile,
+    table_file: CountedFile<S>,
+    rejects_file: CountedFile<S>,
 }
 
-#[derive(Default)]
-struct CountedFile {
-    file: ParquetFile,
-    rows: u64,
+/// Where the rows of one table go.
+pub(super) trait Sink: Send + 'static {
+    fn write(&mut self, columns: Vec<(Field, ArrayRef)>) -> Result<(), LakeError>;
+
+    /// About how much memory it takes so far.
+    fn size_bytes(&self) -> usize;
+}
+
+/// A sink, and how many rows one encoder gave it.
+pub(super) struct CountedFile<S> {
+    pub(super) file: S,
+    pub(super) rows: u64,
 }
 
 /// A batch, and the schema to read it with.
@@ -75,6 +85,33 @@ impl Encoder {
         columns: Arc<Columns>,
         progress: LakeProgress,
     ) -> Self {
+        Self::with_sinks(partition, columns, progress, Default::default())
+    }
+
+    /// The table's file and that of its rejects, covering the offsets up to `end_offset`.
+    pub(super) fn finish(
+        self,
+        end_offset: i64,
+        last_batch: Option<u32>,
+    ) -> Result<[Option<Output>; 2], LakeError> {
+        let (columns, progress) = (self.columns.clone(), self.progress);
+        let [table, rejects] = self.into_sinks()?;
+        Ok([
+            table.finish(progress.table, end_offset, last_batch, Some(columns))?,
+            rejects.finish(progress.rejects, end_offset, last_batch, None)?,
+        ])
+    }
+}
+
+impl<S: Sink> Encoder<S> {
+    /// `sinks` take the table's rows and its rejects.
+    pub(super) fn with_sinks(
+        partition: PartitionId,
+        columns: Arc<Columns>,
+        progress: LakeProgress,
+        sinks: [S; 2],
+    ) -> Self {
+        let [table_file, rejects_file] = sinks.map(|file| CountedFile { file, rows: 0 });
         let keys = if columns.key_field().is_some() {
             Keys::Typed
         } else {
@@ -87,8 +124,8 @@ impl Encoder {
             columns,
             progress,
             step_bytes: 0,
-            table_file: CountedFile::default(),
-            rejects_file: CountedFile::default(),
+            table_file,
+            rejects_file,
         }
     }
 
@@ -112,23 +149,19 @@ impl Encoder {
         Ok(())
     }
 
-    /// The table's file and that of its rejects, covering the offsets up to `end_offset`.
-    pub(super) fn finish(
-        mut self,
-        end_offset: i64,
-        last_batch: Option<u32>,
-    ) -> Result<[Option<Output>; 2], LakeError> {
+    /// Gives the sinks back, with every row in them.
+    pub(super) fn into_sinks(mut self) -> Result<[CountedFile<S>; 2], LakeError> {
         self.step()?;
-        Ok([
-            self.table_file.finish(
-                self.progress.table,
-                end_offset,
-                last_batch,
-                Some(self.columns),
-            )?,
-            self.rejects_file
-                .finish(self.progress.rejects, end_offset, last_batch, None)?,
-        ])
+        Ok([self.table_file, self.rejects_file])
+    }
+
+    /// The table's columns for the rows since the last step, which it then forgets.
+    pub(super) fn take_rows(&mut self) -> Result<Vec<(Field, ArrayRef)>, LakeError> {
+        let rows = self.values.finish();
+        let mut columns: Vec<_> = self.columns.fields().into_iter().zip(rows.values).collect();
+        columns.push(self.metadata.finish(rows.key, rows.unknown_fields)?);
+        columns.extend(rows.extra.map(|extra| (field("_extra", &extra), extra)));
+        Ok(columns)
     }
 
     /// Says whether the files grew.
@@ -191,10 +224,7 @@ impl Encoder {
         self.step_bytes = 0;
         if self.metadata.len() > 0 {
             self.table_file.rows += self.metadata.len() as u64;
-            let rows = self.values.finish();
-            let mut columns: Vec<_> = self.columns.fields().into_iter().zip(rows.values).collect();
-            columns.push(self.metadata.finish(rows.key, rows.unknown_fields)?);
-            columns.extend(rows.extra.map(|extra| (field("_extra", &extra), extra)));
+            let columns = self.take_rows()?;
             self.table_file.file.write(columns)?;
         }
         if self.rejects.len() > 0 {
@@ -205,7 +235,7 @@ impl Encoder {
     }
 }
 
-impl CountedFile {
+impl CountedFile<ParquetFile> {
     fn finish(
         self,
         before: FileChain,

@@ -15,6 +15,7 @@ use parquet::schema::types::ColumnDescriptor;
 use serde::{Deserialize, Serialize};
 
 use super::LakeError;
+use super::encoder::Sink;
 use crate::state::FileChain;
 
 const FOOTER_KEY: &str = "lake";
@@ -57,8 +58,8 @@ pub(super) struct Footer {
     pub(super) columns: Option<Arc<Columns>>,
 }
 
-impl ParquetFile {
-    pub(super) fn write(&mut self, columns: Vec<(Field, ArrayRef)>) -> Result<(), LakeError> {
+impl Sink for ParquetFile {
+    fn write(&mut self, columns: Vec<(Field, ArrayRef)>) -> Result<(), LakeError> {
         let (fields, arrays): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
         let rows = RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?;
         let writer = match &mut self.0 {
@@ -75,21 +76,27 @@ impl ParquetFile {
         Ok(writer.write(&rows)?)
     }
 
-    /// About how much memory the file takes so far.
-    pub(super) fn size_bytes(&self) -> usize {
+    fn size_bytes(&self) -> usize {
         self.0.as_ref().map_or(0, |writer| {
             writer.bytes_written() + writer.in_progress_size()
         })
     }
+}
+
+impl ParquetFile {
+    /// The same as [`Self::close`], with `footer` in the file.
+    pub(super) fn finish(mut self, footer: &Footer) -> Result<Option<PutPayload>, LakeError> {
+        if let Some(writer) = &mut self.0 {
+            let footer = serde_json::to_string(footer).expect("a footer always serialises");
+            writer.append_key_value_metadata(KeyValue::new(FOOTER_KEY.into(), footer));
+        }
+        self.close()
+    }
 
     /// The file's bytes, if it was given any rows.
-    pub(super) fn finish(self, footer: &Footer) -> Result<Option<PutPayload>, LakeError> {
-        let Some(mut writer) = self.0 else {
-            return Ok(None);
-        };
-        let footer = serde_json::to_string(footer).expect("a footer always serialises");
-        writer.append_key_value_metadata(KeyValue::new(FOOTER_KEY.into(), footer));
-        Ok(Some(writer.into_inner()?.0.freeze()))
+    pub(super) fn close(self) -> Result<Option<PutPayload>, LakeError> {
+        let blocks = self.0.map(ArrowWriter::into_inner).transpose()?;
+        Ok(blocks.map(|blocks| blocks.0.freeze()))
     }
 }
 
