@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
-use lake_client::Producer;
 use lake_client::json::{self, Codec, LoadError};
+use lake_client::{Client, Producer};
 
 use crate::shared::{
     connect::BrokerArgs, input::InputArgs, interrupt::Interrupt, landing::LandingArgs,
@@ -47,6 +47,7 @@ impl Args {
         } else {
             self.registry.codec(&client, topic).await?
         };
+        warn_if_misspelt(&client, topic).await;
         let mut encoder = self.input.encoder(codec);
         let mut producer = Producer::new(&client, topic, self.landing.producer_config()).await?;
 
@@ -84,5 +85,16 @@ impl Args {
             (Ok(()), _) => note(format_args!("sent {sent} to {topic}")),
         }
         self.landing.wait(&client, topic).await
+    }
+}
+
+/// Only a hint, so a broker that cannot or may not say is no failure.
+async fn warn_if_misspelt(client: &Client, topic: &str) {
+    if let Ok(None) = client.schema(topic).await
+        && let Ok(Some(file)) = client.near_miss(topic).await
+    {
+        note(format_args!(
+            "warning: {topic} has no schema, so its records are not validated; its name is close to {file}"
+        ));
     }
 }

@@ -65,6 +65,17 @@ impl Client {
         }
     }
 
+    /// The schema file with nearly the name of `topic`, if that has no file of its own.
+    pub async fn near_miss(&self, topic: &str) -> Result<Option<String>> {
+        let request = ControlRequest::NearMiss {
+            topic: topic.to_owned(),
+        };
+        match self.control(&request, Duration::ZERO).await? {
+            ControlResponse::NearMiss(file) => Ok(file),
+            other => Err(unexpected(&other)),
+        }
+    }
+
     /// Deletes a topic and its lake files, and counts the files.
     pub async fn purge(&self, topic: &str) -> Result<u64> {
         let request = ControlRequest::Purge {

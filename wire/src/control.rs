@@ -34,6 +34,12 @@ pub enum ControlRequest {
         /// The topic's name.
         topic: String,
     },
+    /// The schema file that looks meant for a topic which has none. Answered with
+    /// [`ControlResponse::NearMiss`].
+    NearMiss {
+        /// The topic's name.
+        topic: String,
+    },
     /// Delete a topic and its lake files. Answered with [`ControlResponse::Purged`].
     Purge {
         /// The topic's name. The files of a topic that is already deleted go too.
@@ -63,6 +69,8 @@ pub enum ControlResponse {
     Status(Status),
     /// A `lake_schema::SchemaSource`, or nothing for a topic without a schema.
     Schema(Option<serde_json::Value>),
+    /// The file's path in the schema folder, if any has nearly the topic's name.
+    NearMiss(Option<String>),
     /// The topic and its files are gone.
     Purged {
         /// How many files were deleted.

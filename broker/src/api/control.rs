@@ -1,4 +1,4 @@
-//! lake's own operations: flush, status, schema, purge and rebuild.
+//! lake's own operations: flush, status, schema, verify, purge and rebuild.
 
 use std::time::Duration;
 
@@ -42,7 +42,7 @@ fn authorize(call: &Call<'_>, request: &ControlRequest) -> Result<(), String> {
     let state = call.node.journal.state();
     let need = |operation, on| call.check(&state, operation, on);
     let allowed = match request {
-        ControlRequest::Status => need(Describe, Cluster),
+        ControlRequest::Status | ControlRequest::NearMiss { .. } => need(Describe, Cluster),
         ControlRequest::Schema { topic } => need(Describe, Topic(topic)),
         ControlRequest::Flush { topic: None, .. } | ControlRequest::Verify { .. } => {
             need(Alter, Cluster)
@@ -91,6 +91,9 @@ async fn carry_out(node: &Node, request: ControlRequest) -> Result<ControlRespon
             Ok(ControlResponse::Schema(
                 source.transpose().map_err(|error| error.to_string())?,
             ))
+        }
+        ControlRequest::NearMiss { topic } => {
+            Ok(ControlResponse::NearMiss(node.schemas.near_miss(&topic)))
         }
         ControlRequest::Verify { topic } => node
             .verify(topic.as_deref())

@@ -25,7 +25,7 @@ use crate::Error;
 use crate::journal::{Journal, Premise};
 use crate::state::{
     Configs, Entry, NewSchema, Refusal, Registry, RegistryChange, SchemaVersion, State, Table,
-    Topic, TopicId, TopicSettings,
+    Topic, TopicId, TopicSettings, check_topic_name,
 };
 use crate::task::blocking;
 
@@ -132,10 +132,16 @@ impl Schemas {
             self.not_applied.lock().insert(name.into(), reason);
             None
         });
-        if let (None, Some(file)) = (&schema, self.files.read().folder.near_miss(name)) {
+        if let (None, Some(file)) = (&schema, self.near_miss(name)) {
             warn!("topic {name} has no schema, though its name is close to {file}");
         }
         (schema, guard)
+    }
+
+    /// A file that looks meant for a topic which has none.
+    pub(crate) fn near_miss(&self, name: &str) -> Option<String> {
+        check_topic_name(name).ok()?;
+        self.files.read().folder.near_miss(name)
     }
 
     /// The schema that a topic should have, with no columns but its own.

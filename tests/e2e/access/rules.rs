@@ -354,6 +354,8 @@ fn try_control(trial: &mut Trial) {
     );
     trial.needs(0, flush(None), &[on_cluster(ALTER)]);
     trial.needs(0, flush(Some("t".into())), &[on_topic(WRITE)]);
+    let near_miss = ControlRequest::NearMiss { topic: "t".into() };
+    trial.needs(0, near_miss, &[on_cluster(DESCRIBE)]);
     trial.needs(0, ControlRequest::Status, &[on_cluster(DESCRIBE)]);
     trial.hides(
         0,

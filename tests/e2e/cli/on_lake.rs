@@ -83,6 +83,19 @@ fn record_that_breaks_the_schema_is_named_by_line_and_field() {
 }
 
 #[test]
+fn produce_warns_of_a_topic_that_is_nearly_a_schemas_name() {
+    let (_lake, shell) = start();
+    let notes = |topic| shell.run(&format!("cat produce {topic} {ORDERS}")).notes();
+    assert_says(
+        &notes("ordres"),
+        &["warning: ordres has no schema", "orders.json", "sent 100"],
+    );
+    for topic in ["orders", "notes"] {
+        assert_eq!(notes(topic), format!("sent 100 records to {topic}\n"));
+    }
+}
+
+#[test]
 fn status_says_why_a_record_was_refused_and_that_the_lake_is_up_to_date() {
     let (lake, shell) = start();
     shell.run(&format!("cat produce orders {ORDERS}")).ok();
