@@ -4,6 +4,7 @@ mod access;
 mod broker;
 mod cat;
 mod completions;
+mod demo;
 mod flush;
 mod group;
 mod rebuild;
@@ -34,6 +35,7 @@ struct Cli {
 
 const EXAMPLES: &str = "\
 Examples:
+  lake demo
   lake broker
   lake cat produce orders etc/data/orders.jsonl
   lake status
@@ -43,6 +45,7 @@ Settings can also come from a .env file in the working directory.";
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
     Broker(broker::Args),
     Cat(cat::Args),
     Topic(topic::Args),
@@ -60,6 +63,7 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Demo(args) => args.run().await,
             Self::Broker(args) => args.run().await,
             Self::Cat(args) => args.run().await,
             Self::Topic(args) => args.run().await,

@@ -39,7 +39,7 @@ impl Args {
 }
 
 /// Where the JSON consumer writes, and `compare` reads.
-const JSON_FOLDER: &str = "output/json";
+pub const JSON_FOLDER: &str = "output/json";
 
 /// The events to work with, and their topic.
 #[derive(clap::Args)]

@@ -17,5 +17,5 @@ def test_lake_replies_as_kafka_does(kafka):
 
 
 def test_our_client_and_commands_work_with_kafka(kafka):
-    without_kafka = ["--skip=on_lake::", "--skip=offline::"]
+    without_kafka = ["--skip=demo::", "--skip=on_lake::", "--skip=offline::"]
     assert_passes("client::", "cli::", *without_kafka, LAKE_TEST_BOOTSTRAP=kafka.bootstrap)

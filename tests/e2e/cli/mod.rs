@@ -1,7 +1,8 @@
-//! The commands, run as a user would. All but `on_lake` also run against Apache Kafka.
+//! The commands, run as a user would. All but `demo` and `on_lake` also run against Apache Kafka.
 
 mod admin;
 mod cat;
+mod demo;
 mod offline;
 mod on_lake;
 mod retail;

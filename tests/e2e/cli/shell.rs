@@ -32,10 +32,18 @@ pub struct Finished {
 }
 
 impl Shell {
+    /// With no files and no broker.
+    pub fn empty() -> Self {
+        Self {
+            folder: TempDir::new().unwrap(),
+            broker: String::new(),
+        }
+    }
+
     pub fn on(cluster: &Cluster) -> Self {
         let shell = Self {
-            folder: TempDir::new().unwrap(),
             broker: cluster.bootstrap().into(),
+            ..Self::empty()
         };
         let etc = Path::new(env!("CARGO_MANIFEST_DIR")).join("etc");
         let copied = Command::new("cp")
