@@ -1,12 +1,45 @@
-# MinIO for DATA_LAKE=s3://lake/, and a real Kafka to compare lake with. Both listen on loopback only.
+# lake, writing its Parquet to MinIO. Every port is published on loopback only, and the passwords are
+# for local use. docs/install.md describes the profiles.
 #
 #   docker compose up --wait
-#   LAKE_TEST_MINIO=127.0.0.1:9000 LAKE_TEST_KAFKA=127.0.0.1:19092 tests/interop/run
 services:
+  lake:
+    build: .
+    command: [broker]
+    environment:
+      ADVERTISED_LISTENER_URL: tcp://127.0.0.1:9092
+      ALLOW_ANONYMOUS: "true"
+      STORAGE_ENGINE: ${LAKE_STORAGE_ENGINE:-file://./data}
+      DATA_LAKE: s3://lake/
+      AWS_ENDPOINT: http://minio:9000
+      AWS_ALLOW_HTTP: "true"
+      AWS_ACCESS_KEY_ID: minioadmin
+      AWS_SECRET_ACCESS_KEY: minioadmin
+    ports:
+      - 127.0.0.1:9092:9092
+      - 127.0.0.1:8081:8081
+    volumes:
+      - lake:/var/lib/lake
+      - ./etc/schema:/var/lib/lake/etc/schema:ro
+    depends_on:
+      minio:
+        condition: service_healthy
+      postgres:
+        condition: service_healthy
+        required: false
+    healthcheck:
+      test: [CMD, lake, status]
+      interval: 5s
+      retries: 30
+    # Time to flush the lake.
+    stop_grace_period: 30s
+
   minio:
     image: minio/minio:RELEASE.2025-01-20T14-49-07Z
-    # A top-level folder of the data directory is a bucket.
-    entrypoint: ["sh", "-c", "mkdir -p /data/lake && exec minio server /data --console-address :9001"]
+    working_dir: /data
+    # A top-level folder is a bucket: `lake` for the Parquet, and `log` for an s3:// storage engine.
+    entrypoint: [sh, -c]
+    command: ["mkdir -p lake log && exec minio server . --address 0.0.0.0:9000 --console-address 0.0.0.0:9001"]
     environment:
       MINIO_ROOT_USER: minioadmin
       MINIO_ROOT_PASSWORD: minioadmin
@@ -17,12 +50,30 @@ services:
     volumes:
       - minio:/data
     healthcheck:
-      test: ["CMD", "mc", "ready", "local"]
+      test: [CMD, mc, ready, local]
+      interval: 2s
+      retries: 30
+
+  postgres:
+    profiles: [postgres]
+    image: postgres:17-alpine
+    environment:
+      POSTGRES_USER: lake
+      POSTGRES_PASSWORD: lake
+      POSTGRES_DB: lake
+    ports:
+      - 127.0.0.1:5432:5432
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      # By TCP, since the server that sets the database up listens only on its socket.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, lake]
       interval: 2s
       retries: 30
 
   # On port 19092, which leaves 9092 to lake.
   kafka:
+    profiles: [kafka]
     image: apache/kafka:4.3.1
     environment:
       KAFKA_NODE_ID: 1
@@ -51,4 +102,6 @@ services:
       retries: 30
 
 volumes:
+  lake:
   minio:
+  postgres:
