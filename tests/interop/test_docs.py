@@ -1,8 +1,13 @@
 """The recipes in the README and in docs/, run as they are written."""
 
 import json
+import os
 import re
 import runpy
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -40,10 +45,34 @@ def grown_orders(new_lake, monkeypatch):
     monkeypatch.chdir(lake.folder)
 
 
+def run_in_shell(script, folder, **env):
+    """Runs a script that finds `lake` on its path, and returns its output."""
+    with tempfile.TemporaryDirectory() as programs:
+        (Path(programs) / "lake").symlink_to(os.environ["LAKE"])
+        env["PATH"] = f"{programs}:{os.environ['PATH']}"
+        return subprocess.check_output(["bash", "-ec", script], cwd=folder, env=env, text=True)
+
+
+def test_readme_demo_ends_with_a_query_that_sums_every_order(tmp_path):
+    demo = blocks("README.md", "sh")[0].replace("cargo run --release --", "lake")
+    said = run_in_shell(demo, tmp_path)
+    (query,) = re.findall(r'duckdb -c ".*?"', said, re.DOTALL)
+    rows = json.loads(run_in_shell(query.replace("duckdb", "duckdb -json"), tmp_path))
+    assert sum(row["orders"] for row in rows) == 50_000
+    revenue = f"{sum(row['revenue'] for row in rows):.2f}"
+    assert said.count(revenue) == 2, said
+
+
 def test_readme_loads_and_sums_the_sample_orders(lake, monkeypatch):
-    (produce,) = (block for block in blocks("README.md", "sh") if "cat produce" in block)
-    words = produce.partition(" -- ")[2].split()
-    lake.run(*(REPOSITORY / word if "/" in word else word for word in words))
+    # CI runs the tests, scripts/check-install installs, and the fixture is `lake broker`.
+    _demo, *elsewhere, produce = blocks("README.md", "sh")
+    assert elsewhere == [
+        "cargo test --workspace\n",
+        "cargo install --locked --path .\n",
+        "lake broker\n",
+    ]
+    shutil.copytree(REPOSITORY / "etc/data", lake.folder / "etc/data")
+    run_in_shell(produce, lake.folder, BROKER=lake.bootstrap)
     monkeypatch.chdir(lake.folder)
     expected = {}
     for line in (REPOSITORY / "etc/data/orders.jsonl").read_text().splitlines():
@@ -83,3 +112,20 @@ def test_registry_example_lands(lake):
     assert duckdb.sql(f"SELECT fare FROM '{lake.table('rides')}/*/*.parquet'").fetchall() == [
         (12.5,)
     ]
+
+
+def test_links_lead_to_pages_and_headings_that_exist():
+    pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
+    links = [
+        (page, *link)
+        for page in pages
+        for link in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text())
+    ]
+    for page, path, anchor in links:
+        target = page.parent / path if path else page
+        assert target.exists(), f"{page.name} links to {path}"
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+        anchors = [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings]
+        assert anchor in ["", *anchors], f"{page.name} links to {path}#{anchor}"
+    in_readme = {REPOSITORY / path for page, path, _ in links if page == pages[0]}
+    assert in_readme >= set(pages[1:])
