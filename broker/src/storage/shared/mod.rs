@@ -5,13 +5,14 @@
 //! the small commit again.
 
 mod layout;
+mod pace;
 mod read;
 mod stores;
 mod tidy;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -23,6 +24,7 @@ use uuid::Uuid;
 
 pub(super) use layout::UploadId;
 use layout::{Commit, FILES, Key, SEGMENTS};
+use pace::Pace;
 pub(crate) use stores::Stores;
 
 use super::{Appended, FileName, LogFile, Payload, Result, Sharing, Spot, Storage};
@@ -33,9 +35,6 @@ const PART_BYTES: usize = 4 << 20;
 const MERGED_BYTES: u64 = 64 << 20;
 /// A payload up to this size rides in its commit: sending it twice costs less than a request.
 const INLINE_BYTES: u64 = 32 << 10;
-/// A lone broker's writes to a metered store are this far apart on average, in bursts of a few.
-const WRITE_INTERVAL: Duration = Duration::from_millis(100);
-const BURST: u32 = 4;
 /// A payload of this size is worth its requests. It waits only for the rest of its producer's
 /// requests in flight, which would otherwise take a second round of trips.
 const UNPACED_BYTES: usize = 512 << 10;
@@ -48,10 +47,7 @@ pub(crate) struct SharedStorage {
     sharing: Sharing,
     caches: read::Caches,
     tidied: tidy::Tidied,
-    /// When the writes so far will have been paid for.
-    paid_until: Mutex<Instant>,
-    /// The other brokers that commit to a metered store.
-    rivals: AtomicU32,
+    pace: Mutex<Pace>,
     /// How many commits the next look is ready for.
     expected_commits: AtomicU64,
 }
@@ -72,8 +68,7 @@ impl SharedStorage {
             },
             caches: Default::default(),
             tidied: Default::default(),
-            paid_until: Mutex::new(Instant::now()),
-            rivals: AtomicU32::new(0),
+            pace: Mutex::new(Pace::new(Instant::now())),
             expected_commits: AtomicU64::new(0),
         })
     }
@@ -141,18 +136,11 @@ impl Storage for SharedStorage {
         if writes == 0 || payload_bytes >= UNPACED_BYTES {
             return (writes > 0 && payload_bytes < 4 * PART_BYTES).then(|| Instant::now() + LINGER);
         }
-        let mut paid_until = self.paid_until.lock();
-        let turns = if self.stores.journal.is_metered() {
-            writers.saturating_sub(1)
-        } else {
-            0
+        let rivals = match self.stores.journal.is_metered() {
+            true => writers.saturating_sub(1) as u32,
+            false => 0,
         };
-        self.rivals.store(turns as u32, Ordering::Relaxed);
-        if turns > 0 {
-            return Some(*paid_until);
-        }
-        *paid_until = Instant::now().max(*paid_until) + WRITE_INTERVAL * writes;
-        paid_until.checked_sub(WRITE_INTERVAL * BURST)
+        self.pace.lock().reserve(writes, rivals, Instant::now())
     }
 
     async fn stage(&self, segment: u64, bytes: Bytes) -> Result<Payload> {
@@ -225,11 +213,7 @@ impl Storage for SharedStorage {
                 "the store has lost the commit before it; restart every broker",
             ));
         }
-        // Standing back for one turn of each rival makes brokers fall into step, and seldom race.
-        let rivals = self.rivals.load(Ordering::Relaxed);
-        if rivals > 0 {
-            *self.paid_until.lock() = Instant::now() + WRITE_INTERVAL * rivals;
-        }
+        self.pace.lock().committed(Instant::now());
         self.caches.note(at.segment, at.number, &commit);
         Ok(Appended::Done)
     }
