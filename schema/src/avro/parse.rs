@@ -24,7 +24,7 @@ pub fn parse<'a>(
     let outer = name_of(&file.schema).map(|name| full_name(name, declared, ""));
     let outer = outer.filter(|_| !pointer.is_empty()).unwrap_or_default();
     let mut parser = Parser {
-        library,
+        known: library,
         types: Vec::new(),
         named: HashMap::new(),
         used: BTreeMap::new(),
@@ -140,7 +140,7 @@ impl<'a> Place<'a> {
 }
 
 struct Parser<'a> {
-    library: &'a Library,
+    known: &'a Library,
     types: Vec<Type>,
     /// Each named type's position and definition.
     named: HashMap<String, (usize, &'a Value)>,
@@ -188,14 +188,14 @@ impl<'a> Parser<'a> {
             if let Some((id, _)) = self.named.get(&name) {
                 return Ok((*id, name.into()));
             }
-            let found = self.library.find(&name, &place.file.path);
+            let found = self.known.find(&name, &place.file.path);
             if let Some(found) = found.map_err(|reason| place.blame(reason))? {
-                let file = self.library.file(&found.path)?;
+                let file = self.known.file(&found.path)?;
                 return self.parse(&Place::new(file, &found.pointer, &found.namespace));
             }
         }
         let unknown = || place.blame(format_args!("there is no type {name}"));
-        Err(self.library.broken().cloned().unwrap_or_else(unknown))
+        Err(self.known.broken().cloned().unwrap_or_else(unknown))
     }
 
     fn object(&mut self, place: &Place<'a>) -> Parsed {

@@ -83,7 +83,7 @@ impl Library {
         let missing = || Err(SchemaError::new(path, None, "the file is missing"));
         let root = self.0.get(path).cloned().unwrap_or_else(missing)?;
         let finder = Arc::new(Finder {
-            library: self.clone(),
+            known: self.clone(),
             found: Mutex::new(vec![root.clone()]),
         });
         let draft = root.draft(Draft::default())?;
@@ -172,13 +172,13 @@ impl File {
 
 /// Resolves references among the library's files, and remembers which it gave out.
 struct Finder {
-    library: Library,
+    known: Library,
     found: Mutex<Vec<Arc<File>>>,
 }
 
 impl Retrieve for Finder {
     fn retrieve(&self, uri: &Uri<String>) -> Result<Value, Box<dyn Error + Send + Sync>> {
-        let files = &self.library.0;
+        let files = &self.known.0;
         let mut found = self.found.lock().expect("no holder panics");
         let at = |base: &str, folder: &str| {
             let rest = percent_decode_str(uri.as_str().strip_prefix(base)?)
@@ -192,7 +192,7 @@ impl Retrieve for Finder {
         let by_path = at(FOLDER_URI, "").or_else(|| files.get(uri.as_str()));
         let file = match by_path.or_else(|| found.iter().find_map(beside)) {
             Some(file) => file.clone()?,
-            None => self.library.with_id(uri.as_str())?.ok_or("no such file")?,
+            None => self.known.with_id(uri.as_str())?.ok_or("no such file")?,
         };
         found.push(file.clone());
         Ok(file.schema.clone())
