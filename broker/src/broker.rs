@@ -17,12 +17,13 @@ use crate::ingest::{Ingest, RefusalLog};
 use crate::journal::{Journal, SegmentLimits};
 use crate::lake::{Lake, LakeStore};
 use crate::membership::Membership;
+use crate::monitoring::health;
 use crate::node::Node;
 use crate::schemas::{SchemaLocation, Schemas};
 use crate::server::{Admission, Budget, Endpoint, Listener};
 use crate::state::MAX_PARTITIONS;
 use crate::storage::Engine;
-use crate::{Config, Error, cleaner, health, http};
+use crate::{Config, Error, cleaner, http};
 
 /// How long the journal gets for its last checkpoint, after the time for draining and flushing.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);

@@ -6,8 +6,8 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Method, Response, StatusCode};
 
 use super::Call;
+use crate::monitoring::{health, metrics};
 use crate::node::Node;
-use crate::{health, metrics};
 
 pub(super) fn answer(node: &Node, call: &Call) -> Option<Response<Full<Bytes>>> {
     match (&call.method, &call.path[..]) {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::metrics::Histogram;
+use crate::monitoring::metrics::Histogram;
 
 /// A commit that has taken this long is taken for a store that hangs.
 const STALLED_AFTER: Duration = Duration::from_secs(10);

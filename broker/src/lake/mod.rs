@@ -2,6 +2,7 @@
 //!
 //! Producers never wait for it. What it has not written yet stays in the log, not in memory.
 
+mod download;
 mod encoder;
 mod job;
 mod metadata_column;
@@ -11,6 +12,8 @@ mod rejects;
 mod scheduler;
 mod store;
 mod verify;
+
+pub use download::download_table;
 
 use std::collections::HashMap;
 use std::sync::Arc;

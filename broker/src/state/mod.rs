@@ -5,6 +5,7 @@
 //! the storage format.
 
 mod acl;
+pub(crate) mod config_specs;
 mod entry;
 mod folders;
 mod group;

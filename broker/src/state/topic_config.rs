@@ -6,7 +6,7 @@ use lake_schema::Framing;
 use lake_wire::batch::TimestampType;
 use serde::{Deserialize, Serialize};
 
-use crate::config_specs::{self, TOPIC_CONFIGS};
+use crate::state::config_specs::{self, TOPIC_CONFIGS};
 
 /// The configs that were set, by name. They were checked before they entered the journal.
 pub(crate) type Configs = BTreeMap<String, String>;

@@ -14,7 +14,7 @@ use super::resource::{Resource, Setting};
 use super::{check_replicas, named_twice};
 use crate::api::error::Verdict;
 use crate::api::{Call, distinct, repeated, text};
-use crate::config_specs::TOPIC_CONFIGS;
+use crate::state::config_specs::TOPIC_CONFIGS;
 use crate::state::{Configs, Guarded, Operation, Refusal, TopicId};
 
 pub(in crate::api) async fn handle(

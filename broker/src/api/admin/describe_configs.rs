@@ -9,8 +9,8 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use super::resource::{DEFAULT, Resource, Setting};
 use crate::api::error::Verdict;
 use crate::api::{Call, distinct, text};
-use crate::config_specs::ConfigKind;
 use crate::state::Operation;
+use crate::state::config_specs::ConfigKind;
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,

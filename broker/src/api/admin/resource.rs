@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::api::Call;
 use crate::api::cluster::own_id;
-use crate::config_specs::{
+use crate::state::config_specs::{
     self, ConfigKind, ConfigSpec, ConfigTable, GROUP_CONFIGS, TOPIC_CONFIGS,
 };
 use crate::state::{

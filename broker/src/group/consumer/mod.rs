@@ -16,7 +16,7 @@ pub(crate) use heartbeat::{Heartbeat, HeartbeatReply, compile};
 
 use self::assignor::{Assignor, Subscriber};
 use super::{Caller, GroupResult, Roster};
-use crate::config_specs::GROUP_CONFIGS;
+use crate::state::config_specs::GROUP_CONFIGS;
 use crate::state::{
     Assignment, Configs, ConsumerMember, GroupChange, Guarded, MemberClient, Operation,
     PartitionId, State, TopicId,
