@@ -294,7 +294,7 @@ fn store(journal: &Journal, id: &str, group: &mut Group) {
 }
 
 /// What both protocols know of their members, and the rules of identity that follow from it.
-trait Roster {
+trait Members {
     fn has_member(&self, id: &str) -> bool;
 
     fn clients(&self) -> impl Iterator<Item = (&String, &MemberClient)>;

@@ -24,7 +24,7 @@ pub(in crate::api) async fn handle(
     let find = |name: &str, index| -> Result<PartitionId, Refusal> {
         let state = call.node.journal.state();
         let topic = call.topic(&state, Operation::Read, name, None)?;
-        topic.partition(index).map(|_| topic.partition_id(index))
+        topic.existing_partition_id(index)
     };
     let named = request.topics.iter().flat_map(|topic| {
         topic

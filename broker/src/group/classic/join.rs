@@ -7,7 +7,7 @@ use bytes::Bytes;
 use kafka_protocol::ResponseError;
 
 use super::{ClassicGroup, Member, Phase, Waiter};
-use crate::group::{GroupResult, Roster};
+use crate::group::{GroupResult, Members};
 use crate::state::ClassicMember;
 
 /// Kafka's `group.min.session.timeout.ms` and `group.max.session.timeout.ms`.

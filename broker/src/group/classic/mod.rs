@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 
 pub(crate) use join::{Join, Joined};
 
-use super::{Caller, GroupResult, Roster};
+use super::{Caller, GroupResult, Members};
 use crate::state::{ClassicGeneration, ClassicMember, GroupChange, MemberClient};
 
 type Waiter<T> = oneshot::Sender<GroupResult<T>>;
@@ -277,7 +277,7 @@ impl ClassicGroup {
     }
 }
 
-impl Roster for ClassicGroup {
+impl Members for ClassicGroup {
     fn has_member(&self, id: &str) -> bool {
         self.members.contains_key(id)
     }

@@ -8,7 +8,7 @@ use regex::{Regex, RegexBuilder};
 
 use super::assignor::Assignor;
 use super::{AWAY, ConsumerGroup, Member, Timing};
-use crate::group::{GroupResult, Roster};
+use crate::group::{GroupResult, Members};
 use crate::state::{Assignment, ConsumerMember, MemberClient, State};
 
 /// How soon a member that waits for another to let go asks again, so that a rebalance does not

@@ -15,7 +15,7 @@ use regex::Regex;
 pub(crate) use heartbeat::{Heartbeat, HeartbeatReply, compile};
 
 use self::assignor::{Assignor, Subscriber};
-use super::{Caller, GroupResult, Roster};
+use super::{Caller, GroupResult, Members};
 use crate::state::config_specs::GROUP_CONFIGS;
 use crate::state::{
     Assignment, Configs, ConsumerMember, GroupChange, Guarded, MemberClient, Operation,
@@ -309,7 +309,7 @@ impl ConsumerGroup {
     }
 }
 
-impl Roster for ConsumerGroup {
+impl Members for ConsumerGroup {
     fn has_member(&self, id: &str) -> bool {
         self.members.contains_key(id)
     }
