@@ -1,6 +1,5 @@
 //! The `lake` command: arguments and printing. The rules live in the libraries.
 
-mod access;
 mod broker;
 mod cat;
 mod completions;

@@ -1,5 +1,7 @@
 //! `lake broker`.
 
+mod access;
+
 use std::ffi::OsString;
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write as _};
@@ -93,7 +95,7 @@ pub struct Args {
     shutdown_timeout: humantime::Duration,
 
     #[command(flatten)]
-    access: crate::access::AccessArgs,
+    access: access::AccessArgs,
 }
 
 const EXAMPLES: &str = "\
