@@ -90,8 +90,8 @@ impl Args {
 
 /// Only a hint, so a broker that cannot or may not say is no failure.
 async fn warn_if_misspelt(client: &Client, topic: &str) {
-    if let Ok(None) = client.schema(topic).await
-        && let Ok(Some(file)) = client.near_miss(topic).await
+    if let Ok(Some(file)) = client.near_miss(topic).await
+        && let Ok(None) = client.schema(topic).await
     {
         note(format_args!(
             "warning: {topic} has no schema, so its records are not validated; its name is close to {file}"
