@@ -28,7 +28,9 @@ impl Args {
         client.delete_topic(topic).await?;
         note(format_args!("deleted {topic}"));
         if client.is_lake().await? {
-            let lake = client.status().await?.data_lake;
+            // A user who may delete the topic need not be allowed the status.
+            let status = client.status().await;
+            let lake = status.map_or("DATA_LAKE".into(), |status| status.data_lake);
             let folder = format!("{}/{topic}", lake.trim_end_matches('/'));
             note(format_args!(
                 "kept any lake files in {folder}; --purge-lake deletes them"

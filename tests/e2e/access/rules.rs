@@ -473,3 +473,12 @@ fn pattern_subscribes_only_to_the_topics_that_the_member_may_see() {
         [admin.describe_topic("t").topic_id]
     );
 }
+
+#[test]
+fn topic_delete_needs_no_permission_on_the_cluster() {
+    let lake = secured(Lake::new());
+    succeeded(run(&lake, "topic create notes"));
+    connect_as(&lake, "admin").grant_only(&[(TOPIC, "notes", DELETE)]);
+    succeeded(run(&lake, "topic delete notes --sasl-user ana"));
+    assert_fails(run(&lake, "topic describe notes"), "no topic");
+}
