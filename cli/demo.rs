@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use crate::retail::JSON_FOLDER;
 use crate::shared::listing::{Page, counted};
-use crate::shared::{progress, terminal};
+use crate::shared::progress;
 
 const TOPIC: &str = "orders";
 const SCHEMA: &str = include_str!("../etc/schema/orders.json");
@@ -40,7 +40,6 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
-        terminal::show_warnings();
         let folder = new_folder().context("cannot make a folder for the demo here")?;
         let broker = start_broker(&folder).await?;
         let shown = self.show(&broker, &folder).await;
