@@ -22,6 +22,8 @@
 //! # Ok(()) }) }
 //! ```
 
+#![warn(unreachable_pub)]
+
 mod admin;
 mod cluster;
 mod consumer;

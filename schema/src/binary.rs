@@ -10,11 +10,11 @@ const MAX_DEPTH: usize = 64;
 
 /// The bytes of a record that are still to be read.
 #[derive(Clone, Copy)]
-pub struct Input<'a>(pub &'a [u8]);
+pub(crate) struct Input<'a>(pub &'a [u8]);
 
 impl<'a> Input<'a> {
     #[inline(always)]
-    pub fn varint(&mut self) -> Result<u64, Violation> {
+    pub(crate) fn varint(&mut self) -> Result<u64, Violation> {
         match self.0 {
             [byte @ 0..0x80, rest @ ..] => {
                 self.0 = rest;
@@ -41,18 +41,18 @@ impl<'a> Input<'a> {
     }
 
     #[inline(always)]
-    pub fn signed(&mut self) -> Result<i64, Violation> {
+    pub(crate) fn signed(&mut self) -> Result<i64, Violation> {
         self.varint().map(unzigzag)
     }
 
     #[inline(always)]
-    pub fn take(&mut self, len: u64) -> Result<&'a [u8], Violation> {
+    pub(crate) fn take(&mut self, len: u64) -> Result<&'a [u8], Violation> {
         let len = usize::try_from(len).unwrap_or(usize::MAX);
         self.0.split_off(..len).ok_or_else(truncated)
     }
 
     #[inline(always)]
-    pub fn array<const N: usize>(&mut self) -> Result<[u8; N], Violation> {
+    pub(crate) fn array<const N: usize>(&mut self) -> Result<[u8; N], Violation> {
         let (bytes, rest) = self.0.split_first_chunk().ok_or_else(truncated)?;
         self.0 = rest;
         Ok(*bytes)
@@ -60,18 +60,18 @@ impl<'a> Input<'a> {
 }
 
 #[inline(always)]
-pub fn unzigzag(value: u64) -> i64 {
+pub(crate) fn unzigzag(value: u64) -> i64 {
     (value >> 1) as i64 ^ -((value & 1) as i64)
 }
 
 /// Appends a zigzag varint.
-pub fn put_signed(value: i64, out: &mut Vec<u8>) {
+pub(crate) fn put_signed(value: i64, out: &mut Vec<u8>) {
     let zigzag = (value << 1 ^ value >> 63) as u64;
     prost_reflect::prost::encoding::encode_varint(zigzag, out);
 }
 
 #[inline(always)]
-pub fn check_utf8(bytes: &[u8]) -> Result<(), Violation> {
+pub(crate) fn check_utf8(bytes: &[u8]) -> Result<(), Violation> {
     // Most text is short and ASCII, which this first test settles without a call.
     if bytes.is_ascii() {
         return Ok(());
@@ -79,19 +79,22 @@ pub fn check_utf8(bytes: &[u8]) -> Result<(), Violation> {
     utf8(bytes).map(drop)
 }
 
-pub fn utf8(bytes: &[u8]) -> Result<&str, Violation> {
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, Violation> {
     str::from_utf8(bytes).map_err(|_| malformed("the string is not valid UTF-8"))
 }
 
 /// `value` in the narrower type that the schema calls `name`.
 #[inline(always)]
-pub fn narrow<T: TryFrom<V>, V: Copy + Display>(value: V, name: &str) -> Result<T, Violation> {
+pub(crate) fn narrow<T: TryFrom<V>, V: Copy + Display>(
+    value: V,
+    name: &str,
+) -> Result<T, Violation> {
     T::try_from(value).map_err(|_| Violation::new("type", format_args!("{value} is no {name}")))
 }
 
 /// The depth inside one more message, record or collection.
 #[inline(always)]
-pub fn deeper(depth: usize) -> Result<usize, Violation> {
+pub(crate) fn deeper(depth: usize) -> Result<usize, Violation> {
     if depth >= MAX_DEPTH {
         return Err(malformed(format_args!(
             "values nest more than {MAX_DEPTH} deep"
@@ -101,7 +104,7 @@ pub fn deeper(depth: usize) -> Result<usize, Violation> {
 }
 
 #[cold]
-pub fn malformed(reason: impl Display) -> Violation {
+pub(crate) fn malformed(reason: impl Display) -> Violation {
     Violation::new("syntax", reason)
 }
 
@@ -112,13 +115,13 @@ fn truncated() -> Violation {
 
 /// Bounds what one record expands to, in cells and in bytes of text that its schema supplies.
 /// A few bytes can stand for any number of nulls, empty messages or long names.
-pub struct Budget {
+pub(crate) struct Budget {
     spent: usize,
     limit: usize,
 }
 
 impl Budget {
-    pub fn for_record(bytes: &[u8]) -> Self {
+    pub(crate) fn for_record(bytes: &[u8]) -> Self {
         let limit = bytes.len().saturating_add(64).saturating_mul(1024);
         Self {
             spent: 0,
@@ -127,7 +130,7 @@ impl Budget {
     }
 
     #[inline(always)]
-    pub fn spend(&mut self, amount: usize) -> Result<(), Violation> {
+    pub(crate) fn spend(&mut self, amount: usize) -> Result<(), Violation> {
         self.spent = self.spent.saturating_add(amount);
         if self.spent > self.limit {
             let limit = self.limit;
@@ -137,7 +140,7 @@ impl Budget {
         Ok(())
     }
 
-    pub fn spent(&self) -> usize {
+    pub(crate) fn spent(&self) -> usize {
         self.spent
     }
 }

@@ -35,7 +35,7 @@ enum Named {
 }
 
 impl PartSchema {
-    pub fn compile(source: &PartSource, part: Part) -> Result<Option<Self>, SchemaError> {
+    pub(crate) fn compile(source: &PartSource, part: Part) -> Result<Option<Self>, SchemaError> {
         let Some(latest_document) = source.latest() else {
             return Ok(None);
         };
@@ -86,27 +86,27 @@ impl PartSchema {
         }))
     }
 
-    pub fn readers(&self) -> &[Reader] {
+    pub(crate) fn readers(&self) -> &[Reader] {
         &self.readers
     }
 
-    pub fn latest(&self) -> &Reader {
+    pub(crate) fn latest(&self) -> &Reader {
         &self.readers[self.latest]
     }
 
-    pub fn prefix(&self) -> &[u8] {
+    pub(crate) fn prefix(&self) -> &[u8] {
         &self.prefix
     }
 
-    pub fn is_required(&self) -> bool {
+    pub(crate) fn is_required(&self) -> bool {
         self.is_required
     }
 
-    pub fn row_type(&self) -> &ColumnType {
+    pub(crate) fn row_type(&self) -> &ColumnType {
         &self.row_type
     }
 
-    pub fn check(&self, bytes: &[u8]) -> Result<(), Violation> {
+    pub(crate) fn check(&self, bytes: &[u8]) -> Result<(), Violation> {
         let (reader, payload) = self.select(bytes)?;
         self.readers[reader].check(payload).map_err(|violation| {
             match split_id(bytes).filter(|(id, _)| self.ids.contains_key(id)) {
@@ -121,7 +121,7 @@ impl PartSchema {
 
     /// The position of the reader for `bytes`, and what it is to read.
     #[inline]
-    pub fn select<'a>(&self, bytes: &'a [u8]) -> Result<(usize, Payload<'a>), Violation> {
+    pub(crate) fn select<'a>(&self, bytes: &'a [u8]) -> Result<(usize, Payload<'a>), Violation> {
         let bare = Payload {
             bytes,
             was_prefixed: false,

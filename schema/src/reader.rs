@@ -32,7 +32,7 @@ pub(crate) struct Payload<'a> {
 }
 
 impl Reader {
-    pub fn compile(document: &Document, part: Part) -> Result<Self, SchemaError> {
+    pub(crate) fn compile(document: &Document, part: Part) -> Result<Self, SchemaError> {
         let (column, decoder) = match document.format {
             Format::JsonSchema => {
                 let schema = JsonSchema::compile(document, part)?;
@@ -55,7 +55,7 @@ impl Reader {
         Self::new(document.path(), part, decoder, column)
     }
 
-    pub fn of_message(
+    pub(crate) fn of_message(
         file: &Arc<ProtoFile>,
         message: usize,
         part: Part,
@@ -86,14 +86,14 @@ impl Reader {
     }
 
     /// The file and the message, if the format is Protobuf.
-    pub fn message(&self) -> Option<(&Arc<ProtoFile>, usize)> {
+    pub(crate) fn message(&self) -> Option<(&Arc<ProtoFile>, usize)> {
         match &self.decoder {
             Decoder::Protobuf(file, message) => Some((file, *message)),
             _ => None,
         }
     }
 
-    pub fn format(&self) -> Format {
+    pub(crate) fn format(&self) -> Format {
         match self.decoder {
             Decoder::Json(_) => Format::JsonSchema,
             Decoder::Protobuf(..) => Format::Protobuf,
@@ -102,12 +102,12 @@ impl Reader {
     }
 
     /// Whether a key without a prefix is bare text, and not JSON.
-    pub fn is_bare_text(&self) -> bool {
+    pub(crate) fn is_bare_text(&self) -> bool {
         matches!(&self.decoder, Decoder::Json(schema) if schema.is_bare_text())
     }
 
     /// What [`Self::write`] fills: the key's column, or a struct of the value's top-level columns.
-    pub fn row_type(&self) -> ColumnType {
+    pub(crate) fn row_type(&self) -> ColumnType {
         if self.is_single_column() {
             return ColumnType::Struct(vec![Column::new(VALUE_COLUMN, self.column.clone())]);
         }
@@ -115,7 +115,7 @@ impl Reader {
     }
 
     #[cfg(test)]
-    pub fn column(&self) -> &ColumnType {
+    pub(crate) fn column(&self) -> &ColumnType {
         &self.column
     }
 
@@ -124,7 +124,7 @@ impl Reader {
     }
 
     /// Checks that the payload obeys the schema and fits its columns.
-    pub fn check(&self, payload: Payload<'_>) -> Result<(), Violation> {
+    pub(crate) fn check(&self, payload: Payload<'_>) -> Result<(), Violation> {
         match &self.decoder {
             Decoder::Json(schema) => schema.check(payload),
             _ => self.decode(payload, &mut Discard, None).map(drop),
@@ -132,7 +132,7 @@ impl Reader {
     }
 
     /// Writes the payload to `sink`, and gives about how many bytes it expanded by.
-    pub fn write(
+    pub(crate) fn write(
         &self,
         payload: Payload<'_>,
         sink: &mut impl Sink,
@@ -169,7 +169,7 @@ impl Reader {
     }
 
     /// The payload as JSON text. A payload that is JSON already is not checked.
-    pub fn decode_to_json<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Violation> {
+    pub(crate) fn decode_to_json<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Violation> {
         match &self.decoder {
             Decoder::Json(_) => Ok(bytes.into()),
             Decoder::Protobuf(file, message) => {
@@ -180,7 +180,7 @@ impl Reader {
     }
 
     /// Appends the payload that `json` stands for.
-    pub fn encode_json(&self, json: &str, out: &mut Vec<u8>) -> Result<(), Violation> {
+    pub(crate) fn encode_json(&self, json: &str, out: &mut Vec<u8>) -> Result<(), Violation> {
         match &self.decoder {
             Decoder::Json(_) => out.extend_from_slice(json.as_bytes()),
             Decoder::Protobuf(file, message) => file.encode_json(*message, json, out)?,

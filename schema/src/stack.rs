@@ -9,7 +9,7 @@ use crate::SchemaError;
 const COMPILER_STACK_BYTES: usize = 64 << 20;
 
 /// Runs `compile`, which works on `file`, on a stack that the limits of every format fit in.
-pub fn on_deep_stack<T: Send>(
+pub(crate) fn on_deep_stack<T: Send>(
     file: &str,
     compile: impl FnOnce() -> Result<T, SchemaError> + Send,
 ) -> Result<T, SchemaError> {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{Columns, Part, RowBuilder, Rows, SchemaError, SchemaFolder, TopicSchema, Violation};
 
-pub fn folder(files: &[(&str, &str)]) -> Result<SchemaFolder, SchemaError> {
+pub(crate) fn folder(files: &[(&str, &str)]) -> Result<SchemaFolder, SchemaError> {
     SchemaFolder::new(
         files
             .iter()
@@ -23,7 +23,7 @@ pub fn folder(files: &[(&str, &str)]) -> Result<SchemaFolder, SchemaError> {
 }
 
 /// The schema that `files` give the topic `t`.
-pub fn topic(files: &[(&str, &str)]) -> TopicSchema {
+pub(crate) fn topic(files: &[(&str, &str)]) -> TopicSchema {
     let source = folder(files)
         .unwrap()
         .schema_for("t", |_| false)
@@ -33,24 +33,24 @@ pub fn topic(files: &[(&str, &str)]) -> TopicSchema {
 }
 
 /// A topic whose values have `schema`.
-pub fn values(schema: Value) -> TopicSchema {
+pub(crate) fn values(schema: Value) -> TopicSchema {
     topic(&[("t-value.json", &schema.to_string())])
 }
 
-pub fn object(properties: Value) -> Value {
+pub(crate) fn object(properties: Value) -> Value {
     json!({"type": "object", "properties": properties})
 }
 
-pub fn check(schema: &TopicSchema, value: &str) -> Result<(), Violation> {
+pub(crate) fn check(schema: &TopicSchema, value: &str) -> Result<(), Violation> {
     schema.validator().check(None, Some(value.as_bytes()))
 }
 
-pub fn refusal(schema: &TopicSchema, value: &str) -> String {
+pub(crate) fn refusal(schema: &TopicSchema, value: &str) -> String {
     check(schema, value).unwrap_err().to_string()
 }
 
 /// The columns on one line, as `name: type`.
-pub fn listing(columns: &Columns) -> String {
+pub(crate) fn listing(columns: &Columns) -> String {
     let columns = columns
         .listing()
         .into_iter()
@@ -59,11 +59,11 @@ pub fn listing(columns: &Columns) -> String {
 }
 
 /// Checks and lands one value, and returns its row.
-pub fn land(schema: &TopicSchema, value: &str) -> Value {
+pub(crate) fn land(schema: &TopicSchema, value: &str) -> Value {
     land_record(schema, None, Some(value))
 }
 
-pub fn land_record(schema: &TopicSchema, key: Option<&str>, value: Option<&str>) -> Value {
+pub(crate) fn land_record(schema: &TopicSchema, key: Option<&str>, value: Option<&str>) -> Value {
     let (key, value) = (key.map(str::as_bytes), value.map(str::as_bytes));
     schema.validator().check(key, value).unwrap();
     let mut builder = RowBuilder::new(schema.columns());
@@ -72,7 +72,7 @@ pub fn land_record(schema: &TopicSchema, key: Option<&str>, value: Option<&str>)
 }
 
 /// Each row as an object, with `_key`, `_extra` and `_unknown` where they are not null.
-pub fn table(columns: &Columns, rows: &Rows) -> Vec<Value> {
+pub(crate) fn table(columns: &Columns, rows: &Rows) -> Vec<Value> {
     let fields = columns.fields();
     let types = |arrays: &[ArrayRef]| {
         arrays
@@ -118,7 +118,7 @@ pub fn table(columns: &Columns, rows: &Rows) -> Vec<Value> {
 }
 
 /// One cell. A date is its days, and a timestamp its microseconds.
-pub fn cell(array: &dyn Array, at: usize) -> Value {
+pub(crate) fn cell(array: &dyn Array, at: usize) -> Value {
     match array.data_type() {
         _ if array.is_null(at) => Value::Null,
         DataType::Boolean => array.as_boolean().value(at).into(),
@@ -165,7 +165,7 @@ pub fn cell(array: &dyn Array, at: usize) -> Value {
 }
 
 /// The same cases on every run, unless `PROPTEST_RNG_SEED` and `PROPTEST_CASES` ask for others.
-pub fn seeded() -> ProptestConfig {
+pub(crate) fn seeded() -> ProptestConfig {
     let config = ProptestConfig {
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -180,11 +180,11 @@ pub fn seeded() -> ProptestConfig {
 }
 
 /// Few names, so that values and schemas meet.
-pub fn any_name() -> impl Strategy<Value = String> + Clone {
+pub(crate) fn any_name() -> impl Strategy<Value = String> + Clone {
     prop::sample::select(&["a", "b", "c", "value", "é\"\n/~"][..]).prop_map(str::to_owned)
 }
 
-pub fn any_scalar() -> impl Strategy<Value = Value> + Clone {
+pub(crate) fn any_scalar() -> impl Strategy<Value = Value> + Clone {
     let moments = [
         "2024-02-29",
         "2024-02-29T23:59:59.123456-08:00",
@@ -204,7 +204,7 @@ pub fn any_scalar() -> impl Strategy<Value = Value> + Clone {
     ]
 }
 
-pub fn any_value() -> impl Strategy<Value = Value> + Clone {
+pub(crate) fn any_value() -> impl Strategy<Value = Value> + Clone {
     any_scalar().prop_recursive(4, 24, 4, |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
@@ -214,28 +214,28 @@ pub fn any_value() -> impl Strategy<Value = Value> + Clone {
 }
 
 /// The value that `json` stands for, in the schema's binary format.
-pub fn encode(schema: &TopicSchema, json: &Value) -> Vec<u8> {
+pub(crate) fn encode(schema: &TopicSchema, json: &Value) -> Vec<u8> {
     let encoded = schema.encode_json(Part::Value, &json.to_string());
     encoded.unwrap().unwrap()
 }
 
 /// Checks and lands one binary value, and returns its row.
-pub fn land_bytes(schema: &TopicSchema, value: &[u8]) -> Value {
+pub(crate) fn land_bytes(schema: &TopicSchema, value: &[u8]) -> Value {
     schema.validator().check(None, Some(value)).unwrap();
     let mut builder = RowBuilder::new(schema.columns());
     builder.append(schema, None, Some(value)).unwrap();
     table(schema.columns(), &builder.finish()).remove(0)
 }
 
-pub fn refusal_of_bytes(schema: &TopicSchema, value: &[u8]) -> String {
+pub(crate) fn refusal_of_bytes(schema: &TopicSchema, value: &[u8]) -> String {
     let verdict = schema.validator().check(None, Some(value));
     verdict.unwrap_err().to_string()
 }
 
 /// Edits of a record's bytes: where, how many to remove, and what to put there.
-pub type Damage = Vec<(prop::sample::Index, usize, Vec<u8>)>;
+pub(crate) type Damage = Vec<(prop::sample::Index, usize, Vec<u8>)>;
 
-pub fn any_damage() -> impl Strategy<Value = Damage> {
+pub(crate) fn any_damage() -> impl Strategy<Value = Damage> {
     let byte = prop_oneof![0..12_u8, any::<u8>()];
     let edit = (
         any::<prop::sample::Index>(),
@@ -246,7 +246,7 @@ pub fn any_damage() -> impl Strategy<Value = Damage> {
 }
 
 /// Asserts that a damaged `sample` lands just if it is accepted, and spoils no neighbouring row.
-pub fn assert_damage_is_contained(schema: &TopicSchema, sample: &[u8], damage: Damage) {
+pub(crate) fn assert_damage_is_contained(schema: &TopicSchema, sample: &[u8], damage: Damage) {
     let mut damaged = sample.to_vec();
     for (index, removed, inserted) in damage {
         let start = index.index(damaged.len());

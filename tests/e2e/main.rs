@@ -7,5 +7,4 @@ mod client;
 mod differential;
 mod groups;
 mod kafka;
-#[allow(dead_code)]
 mod support;

@@ -8,7 +8,7 @@ use super::{AvroSchema, Field, Kind, Logical, Type};
 const MAX_DEPTH: usize = 2_000;
 
 impl AvroSchema {
-    pub fn cannot_read(&self, writer: &Self) -> Vec<String> {
+    pub(crate) fn cannot_read(&self, writer: &Self) -> Vec<String> {
         let mut resolution = Resolution {
             readers: &self.types,
             writers: &writer.types,

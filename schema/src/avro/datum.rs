@@ -13,7 +13,7 @@ use crate::json::text::{write_name, write_string};
 use crate::rows::Sink;
 
 /// A value that was read and found to fit its column.
-pub enum Datum<'a> {
+pub(super) enum Datum<'a> {
     Null,
     Boolean(bool),
     Int(i32),
@@ -43,7 +43,7 @@ pub enum Datum<'a> {
 
 impl<'a> Datum<'a> {
     #[inline(always)]
-    pub fn read(
+    pub(super) fn read(
         of: &'a Type,
         input: &mut Input<'a>,
         budget: &mut Budget,
@@ -142,7 +142,7 @@ impl<'a> Datum<'a> {
     }
 
     #[inline(always)]
-    pub fn write(self, sink: &mut impl Sink) {
+    pub(super) fn write(self, sink: &mut impl Sink) {
         match self {
             Self::Null => sink.null(),
             Self::Boolean(value) => sink.boolean(value),
@@ -167,7 +167,7 @@ impl<'a> Datum<'a> {
         }
     }
 
-    pub fn write_json(self, out: &mut Vec<u8>) -> Result<(), Violation> {
+    pub(super) fn write_json(self, out: &mut Vec<u8>) -> Result<(), Violation> {
         let moment = |value: i64, per_second: i64| {
             let nanos = value.rem_euclid(per_second) * (NANOS / per_second);
             DateTime::from_timestamp(value.div_euclid(per_second), nanos as u32).unwrap_or_default()
@@ -229,13 +229,13 @@ fn sized<'a>(input: &mut Input<'a>) -> Result<&'a [u8], Violation> {
 
 /// Reads a string, and gives its UTF-8.
 #[inline(always)]
-pub fn text<'a>(input: &mut Input<'a>) -> Result<&'a [u8], Violation> {
+pub(super) fn text<'a>(input: &mut Input<'a>) -> Result<&'a [u8], Violation> {
     sized(input).and_then(|bytes| check_utf8(bytes).map(|()| bytes))
 }
 
 /// Reads an index into the symbols of an enum or the branches of a union.
 #[inline(always)]
-pub fn choose<'c, T>(
+pub(super) fn choose<'c, T>(
     choices: &'c [T],
     input: &mut Input<'_>,
     rule: &str,
@@ -245,7 +245,7 @@ pub fn choose<'c, T>(
     choice.ok_or_else(|| Violation::new(rule, format_args!("the {rule} has no index {index}")))
 }
 
-pub fn finish(input: Input<'_>) -> Result<(), Violation> {
+pub(super) fn finish(input: Input<'_>) -> Result<(), Violation> {
     match input.0.len() {
         0 => Ok(()),
         left => Err(malformed(format_args!(

@@ -5,12 +5,12 @@ use num_bigint::BigInt;
 use crate::Violation;
 
 /// The most digits of a decimal. Writing one as text takes time in their square.
-pub const MAX_PRECISION: u32 = 1_000;
+pub(super) const MAX_PRECISION: u32 = 1_000;
 const MAX_BYTES: usize = 512;
 
 /// The integer in `bytes`, if it has at most `precision` digits, which is at most 38.
 #[inline]
-pub fn narrow(bytes: &[u8], precision: u32) -> Result<i128, Violation> {
+pub(super) fn narrow(bytes: &[u8], precision: u32) -> Result<i128, Violation> {
     let sign = -i128::from(bytes.first().is_some_and(|first| *first >= 0x80));
     let shift_in = |value: i128, byte: &u8| Some(value.checked_mul(256)? | i128::from(*byte));
     let value = bytes.iter().try_fold(sign, shift_in);
@@ -19,7 +19,7 @@ pub fn narrow(bytes: &[u8], precision: u32) -> Result<i128, Violation> {
 }
 
 /// The text of the integer in `bytes`, of at most `precision` digits, divided by 10 to the `scale`.
-pub fn to_text(bytes: &[u8], precision: u32, scale: i64) -> Result<String, Violation> {
+pub(super) fn to_text(bytes: &[u8], precision: u32, scale: i64) -> Result<String, Violation> {
     if bytes.len() > MAX_BYTES {
         return Err(too_long(precision));
     }
@@ -40,7 +40,7 @@ pub fn to_text(bytes: &[u8], precision: u32, scale: i64) -> Result<String, Viola
 }
 
 /// The bytes of the integer and the scale of `text`: `scale` if one is given, else its own.
-pub fn from_text(text: &str, scale: Option<u32>) -> Option<(Vec<u8>, i64)> {
+pub(super) fn from_text(text: &str, scale: Option<u32>) -> Option<(Vec<u8>, i64)> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let mut digits = format!("{whole}{fraction}");

@@ -16,7 +16,7 @@ const MAX_KEPT_BYTES: usize = 32 << 10;
 
 impl AvroSchema {
     /// Writes `bytes` to `sink`, whose type is `column`, and gives what they expanded by.
-    pub fn write(
+    pub(crate) fn write(
         &self,
         bytes: &[u8],
         column: &ColumnType,
@@ -28,7 +28,7 @@ impl AvroSchema {
         })
     }
 
-    pub fn decode_to_json(&self, bytes: &[u8]) -> Result<Vec<u8>, Violation> {
+    pub(crate) fn decode_to_json(&self, bytes: &[u8]) -> Result<Vec<u8>, Violation> {
         self.read(bytes, |walk| {
             walk.json(self.root, 0)?;
             Ok(walk.scratch.json.clone())

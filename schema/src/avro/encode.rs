@@ -15,7 +15,7 @@ use crate::json::temporal;
 use crate::json::text::{self, Json, Members, Name, Node};
 
 impl AvroSchema {
-    pub fn encode_json(&self, json: &str, out: &mut Vec<u8>) -> Result<(), Violation> {
+    pub(crate) fn encode_json(&self, json: &str, out: &mut Vec<u8>) -> Result<(), Violation> {
         self.encode(self.root, json, Spelling::Plain, out)
     }
 

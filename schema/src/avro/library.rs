@@ -10,7 +10,7 @@ use crate::json::{File, is_envelope};
 use crate::{Document, Format, SchemaError, SchemaSource};
 
 /// Every file that may define a type. One that is broken matters only once it is used.
-pub struct Library {
+pub(crate) struct Library {
     files: BTreeMap<String, Result<File, SchemaError>>,
     definitions: HashMap<String, Vec<Definition>>,
 }
@@ -24,7 +24,7 @@ pub(super) struct Definition {
 }
 
 impl Library {
-    pub fn new<'a>(files: impl Iterator<Item = (String, &'a [u8])>) -> Self {
+    pub(crate) fn new<'a>(files: impl Iterator<Item = (String, &'a [u8])>) -> Self {
         let read = |(path, bytes): (String, _)| (path.clone(), File::read(&path, bytes));
         let files: BTreeMap<_, _> = files.map(read).collect();
         let mut definitions = HashMap::new();
@@ -34,7 +34,7 @@ impl Library {
         Self { files, definitions }
     }
 
-    pub fn open(&self, path: &str) -> Result<SchemaFile, SchemaError> {
+    pub(crate) fn open(&self, path: &str) -> Result<SchemaFile, SchemaError> {
         let (_, used) = parse(self, path, "")?;
         let texts = used
             .iter()

@@ -78,12 +78,12 @@ const NANOS: i64 = 1_000_000_000;
 const DURATION_FIELDS: [&str; 3] = ["months", "days", "milliseconds"];
 
 impl AvroSchema {
-    pub fn compile(document: &Document) -> Result<Self, SchemaError> {
+    pub(crate) fn compile(document: &Document) -> Result<Self, SchemaError> {
         let library = Library::new(document.files());
         Ok(parse::parse(&library, &document.file, &document.pointer)?.0)
     }
 
-    pub fn publish(&self, document: &Document) -> Published {
+    pub(crate) fn publish(&self, document: &Document) -> Published {
         let stands_alone = document.pointer.is_empty() && document.texts.len() == 1;
         let text = match stands_alone {
             true => document.text(),
@@ -96,7 +96,7 @@ impl AvroSchema {
         }
     }
 
-    pub fn column_type(&self, part: Part) -> Result<ColumnType, String> {
+    pub(crate) fn column_type(&self, part: Part) -> Result<ColumnType, String> {
         self.column(self.root, 0, part, &mut Layout::default())
     }
 

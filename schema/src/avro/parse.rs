@@ -14,7 +14,7 @@ use crate::json::File;
 const MAX_NESTING: usize = 256;
 
 /// The schema at `pointer` in the file at `path`, and the files that it uses.
-pub fn parse<'a>(
+pub(super) fn parse<'a>(
     library: &'a Library,
     path: &str,
     pointer: &str,
@@ -50,7 +50,7 @@ pub fn parse<'a>(
 }
 
 /// The name of a type that has one, as it is written.
-pub fn name_of(schema: &Value) -> Option<&str> {
+pub(super) fn name_of(schema: &Value) -> Option<&str> {
     let is_named = matches!(
         schema["type"].as_str()?,
         "record" | "error" | "enum" | "fixed"
@@ -58,7 +58,7 @@ pub fn name_of(schema: &Value) -> Option<&str> {
     schema["name"].as_str().filter(|_| is_named)
 }
 
-pub fn full_name(name: &str, declared: Option<&str>, enclosing: &str) -> String {
+pub(super) fn full_name(name: &str, declared: Option<&str>, enclosing: &str) -> String {
     match declared.unwrap_or(enclosing) {
         _ if name.contains('.') => name.trim_start_matches('.').into(),
         "" => name.into(),
@@ -66,7 +66,7 @@ pub fn full_name(name: &str, declared: Option<&str>, enclosing: &str) -> String 
     }
 }
 
-pub fn namespace_of(full_name: &str) -> &str {
+pub(super) fn namespace_of(full_name: &str) -> &str {
     full_name.rsplit_once('.').unwrap_or_default().0
 }
 

@@ -37,7 +37,10 @@ const FIXED: [&str; 17] = [
 const MAX_STEPS: usize = 100_000;
 const MAX_DEPTH: usize = 500;
 
-pub fn cannot_read(reader: &Document, writer: &Document) -> Result<Vec<String>, SchemaError> {
+pub(crate) fn cannot_read(
+    reader: &Document,
+    writer: &Document,
+) -> Result<Vec<String>, SchemaError> {
     let linked = (Linked::from_source(reader)?, Linked::from_source(writer)?);
     let root = |linked, document: &Document| {
         let (schema, resolver, _) = Linked::lookup(linked, &document.pointer)?.into_inner();

@@ -10,7 +10,7 @@ use crate::Violation;
 
 /// Why `validator` does not accept `root`.
 #[cold]
-pub fn explain(validator: &Validator<Text>, root: Node<'_>) -> Violation {
+pub(super) fn explain(validator: &Validator<Text>, root: Node<'_>) -> Violation {
     match validator.validate(root) {
         Err(error) => describe(&error),
         Ok(()) => Violation::new("schema", "does not match the schema"),

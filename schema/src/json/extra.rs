@@ -6,23 +6,23 @@ use crate::Part;
 use crate::columns::VALUE_COLUMN;
 
 /// The member that holds what the key does not declare.
-pub const KEY_MEMBER: &str = "_kafka_key";
+pub(crate) const KEY_MEMBER: &str = "_kafka_key";
 
 /// The `_extra` of the row being built.
 #[derive(Default)]
-pub struct Extra {
+pub(crate) struct Extra {
     /// An object that is still open.
     text: Vec<u8>,
 }
 
 impl Extra {
-    pub fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.text.clear();
         self.text.push(b'{');
     }
 
     /// Adds what is undeclared in a key or a value.
-    pub fn add(&mut self, part: Part, shape: &Shape, node: Node<'_>) {
+    pub(crate) fn add(&mut self, part: Part, shape: &Shape, node: Node<'_>) {
         match (part, shape) {
             (Part::Key, _) => self.member(KEY_MEMBER, Some(shape), node),
             (Part::Value, Shape::Struct(_)) => self.add_record(shape, node),
@@ -30,7 +30,7 @@ impl Extra {
         }
     }
 
-    pub fn add_text(&mut self, name: &str, text: &str) {
+    pub(crate) fn add_text(&mut self, name: &str, text: &str) {
         write_name(name, &mut self.text);
         write_string(text, &mut self.text);
     }
@@ -55,7 +55,7 @@ impl Extra {
     }
 
     /// The row's text, or `None` if nothing was added.
-    pub fn finish(&mut self) -> Option<&[u8]> {
+    pub(crate) fn finish(&mut self) -> Option<&[u8]> {
         self.close(1, b'}').then_some(&self.text)
     }
 

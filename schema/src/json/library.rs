@@ -20,30 +20,30 @@ use crate::{Document, Format, SchemaError, SchemaSource};
 const FOLDER_URI: &str = "lake:///schemas/";
 
 /// The address of a topic's schema file, whose name needs no escapes.
-pub fn uri_of(path: &str) -> String {
+pub(super) fn uri_of(path: &str) -> String {
     format!("{FOLDER_URI}{path}")
 }
 
 /// Every file that a reference may name, by path. One that is broken matters only once it is used.
 #[derive(Clone)]
-pub struct Library(Arc<BTreeMap<String, Result<Arc<File>, SchemaError>>>);
+pub(crate) struct Library(Arc<BTreeMap<String, Result<Arc<File>, SchemaError>>>);
 
 /// A schema that is written in JSON, as JSON Schema and Avro are.
-pub struct File {
+pub(crate) struct File {
     pub path: String,
     pub text: String,
     pub schema: Value,
 }
 
 /// A schema file with all that it refers to.
-pub struct Linked {
+pub(super) struct Linked {
     pub registry: Registry<'static>,
     /// The schema file comes first.
     files: Vec<Arc<File>>,
 }
 
 impl Library {
-    pub fn new(files: impl IntoIterator<Item = (String, impl AsRef<[u8]>)>) -> Self {
+    pub(crate) fn new(files: impl IntoIterator<Item = (String, impl AsRef<[u8]>)>) -> Self {
         let read = |(path, bytes): (String, _)| {
             let file = File::read(&path, AsRef::as_ref(&bytes));
             (path, file.map(Arc::new))
@@ -51,7 +51,7 @@ impl Library {
         Self(Arc::new(files.into_iter().map(read).collect()))
     }
 
-    pub fn open(&self, path: &str) -> Result<SchemaFile, SchemaError> {
+    pub(crate) fn open(&self, path: &str) -> Result<SchemaFile, SchemaError> {
         let linked = self.link(path)?;
         let texts = linked
             .files
@@ -102,7 +102,7 @@ impl Library {
 }
 
 impl File {
-    pub fn read(path: &str, bytes: &[u8]) -> Result<Self, SchemaError> {
+    pub(crate) fn read(path: &str, bytes: &[u8]) -> Result<Self, SchemaError> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         text::parse(bytes, |_| ()).map_err(|error| {
             let reason = format_args!("not valid JSON: {}", error.reason);
@@ -148,7 +148,7 @@ impl File {
         .map_err(|error| self.blame(error.instance_path().as_str(), &error))
     }
 
-    pub fn blame(&self, pointer: &str, reason: impl Display) -> SchemaError {
+    pub(crate) fn blame(&self, pointer: &str, reason: impl Display) -> SchemaError {
         let line = self.line(|root| offset_of(root, pointer));
         let place = if pointer.is_empty() {
             "the top"
@@ -204,17 +204,17 @@ fn folder_of(path: &str) -> &str {
 }
 
 impl Linked {
-    pub fn from_source(source: &Document) -> Result<Self, SchemaError> {
+    pub(super) fn from_source(source: &Document) -> Result<Self, SchemaError> {
         Library::new(source.files()).link(&source.file)
     }
 
     /// The whole of the schema file.
-    pub fn root(&self) -> &Value {
+    pub(super) fn root(&self) -> &Value {
         &self.files[0].schema
     }
 
     /// The schema at `pointer` in the schema file.
-    pub fn lookup(&self, pointer: &str) -> Result<Resolved<'_>, SchemaError> {
+    pub(super) fn lookup(&self, pointer: &str) -> Result<Resolved<'_>, SchemaError> {
         let file = jsonschema::uri::from_str(&uri_of(&self.files[0].path));
         file.and_then(|file| {
             self.registry
@@ -224,12 +224,12 @@ impl Linked {
         .map_err(|error| self.blame_reference(&error))
     }
 
-    pub fn blame_reference(&self, error: &ReferencingError) -> SchemaError {
+    pub(super) fn blame_reference(&self, error: &ReferencingError) -> SchemaError {
         blame_reference(&self.files, error)
     }
 
     /// Finds the file and the line of an error from compiling the schema.
-    pub fn blame(&self, error: &ValidationError<'_>) -> SchemaError {
+    pub(super) fn blame(&self, error: &ValidationError<'_>) -> SchemaError {
         if let ValidationErrorKind::Referencing(error) = error.kind() {
             return blame_reference(&self.files, error);
         }
@@ -240,7 +240,7 @@ impl Linked {
     }
 
     /// An error at the first member that `matches`, given its name and its value if a string.
-    pub fn blame_member(
+    pub(super) fn blame_member(
         &self,
         matches: impl Fn(&str, &str) -> bool,
         reason: String,
@@ -352,6 +352,6 @@ fn envelope(schema: &Value, whole: &Document) -> Option<SchemaSource> {
 }
 
 /// Whether a schema with these top-level fields describes a record's key and value.
-pub fn is_envelope(mut fields: impl ExactSizeIterator<Item = impl AsRef<str>>) -> bool {
+pub(crate) fn is_envelope(mut fields: impl ExactSizeIterator<Item = impl AsRef<str>>) -> bool {
     fields.len() > 0 && fields.all(|name| matches!(name.as_ref(), "key" | "value"))
 }

@@ -11,7 +11,7 @@ const MAX_OPEN_SUBSCHEMAS: usize = 640;
 /// How many subschemas may apply to one value, counting each once for every way to it.
 const MAX_APPLIED_SUBSCHEMAS: usize = 100_000;
 
-pub fn check(graph: &SchemaGraph<'_>) -> Result<(), String> {
+pub(super) fn check(graph: &SchemaGraph<'_>) -> Result<(), String> {
     // The validator goes round a cycle on one value once. Each cycle comes after those it reaches.
     let components = graph.components_by(in_place);
     let mut cycles: Vec<_> = graph.nodes().map(|node| components.of(node)).collect();

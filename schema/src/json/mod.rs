@@ -40,7 +40,7 @@ pub(crate) struct JsonSchema {
 }
 
 impl JsonSchema {
-    pub fn compile(source: &Document, part: Part) -> Result<Self, SchemaError> {
+    pub(crate) fn compile(source: &Document, part: Part) -> Result<Self, SchemaError> {
         let linked = Linked::from_source(source)?;
         let beyond_limit = |reason| SchemaError::new(&source.file, None, reason);
         let graph = SchemaGraph::build(linked.lookup(&source.pointer)?);
@@ -69,16 +69,16 @@ impl JsonSchema {
         })
     }
 
-    pub fn column_type(&self) -> ColumnType {
+    pub(crate) fn column_type(&self) -> ColumnType {
         self.shape.column_type()
     }
 
-    pub fn is_bare_text(&self) -> bool {
+    pub(crate) fn is_bare_text(&self) -> bool {
         self.bare_text
     }
 
     /// Checks that the payload obeys the schema and fits its columns.
-    pub fn check(&self, payload: Payload<'_>) -> Result<(), Violation> {
+    pub(crate) fn check(&self, payload: Payload<'_>) -> Result<(), Violation> {
         self.read(payload, |root| {
             if !self.validator.is_valid(root) {
                 return Err(explain::explain(&self.validator, root));
@@ -89,7 +89,7 @@ impl JsonSchema {
 
     /// Writes the payload to `sink` and its undeclared properties to `extra`. Gives the number of
     /// cells in its lists and maps.
-    pub fn write(
+    pub(crate) fn write(
         &self,
         payload: Payload<'_>,
         part: Part,

@@ -6,7 +6,7 @@ use super::JsonSchema;
 use super::library::Linked;
 use crate::{Document, Format, Part, Published, SchemaError};
 
-pub fn publish(document: &Document) -> Result<Published, SchemaError> {
+pub(crate) fn publish(document: &Document) -> Result<Published, SchemaError> {
     JsonSchema::compile(document, Part::Key)?;
     let linked = Linked::from_source(document)?;
     let mut schema = linked.lookup(&document.pointer)?.contents().clone();

@@ -10,7 +10,7 @@ use crate::rows::Sink;
 
 /// The column that holds a JSON value.
 #[derive(Clone, Debug)]
-pub enum Shape {
+pub(crate) enum Shape {
     Boolean,
     Integer,
     Number,
@@ -25,7 +25,7 @@ pub enum Shape {
 
 /// An object's declared properties.
 #[derive(Clone, Debug)]
-pub struct Fields {
+pub(crate) struct Fields {
     fields: Vec<Field>,
     /// Each name's fingerprint and its index in `fields`, sorted.
     by_fingerprint: Vec<(u32, usize)>,
@@ -40,7 +40,7 @@ struct Field {
 
 /// What a walk found.
 #[derive(Default)]
-pub struct Fit {
+pub(crate) struct Fit {
     /// Whether the value has properties that no column holds.
     pub has_undeclared: bool,
     pub cells: usize,
@@ -48,13 +48,13 @@ pub struct Fit {
 
 impl Shape {
     /// Writes `node` to `sink`, unless its column would change it.
-    pub fn fit(&self, node: Node<'_>, sink: &mut impl Sink) -> Result<Fit, Violation> {
+    pub(crate) fn fit(&self, node: Node<'_>, sink: &mut impl Sink) -> Result<Fit, Violation> {
         let mut fit = Fit::default();
         fit.value(self, node, sink)?;
         Ok(fit)
     }
 
-    pub fn column_type(&self) -> ColumnType {
+    pub(crate) fn column_type(&self) -> ColumnType {
         match self {
             Self::Boolean => ColumnType::Boolean,
             Self::Integer => ColumnType::Int64,
@@ -82,7 +82,7 @@ impl Shape {
 }
 
 impl Fields {
-    pub fn new(properties: Vec<(String, Shape)>) -> Self {
+    pub(crate) fn new(properties: Vec<(String, Shape)>) -> Self {
         let fields = properties.into_iter();
         let fields: Vec<_> = fields.map(|(name, shape)| Field { name, shape }).collect();
         let fingerprints = fields
@@ -98,12 +98,12 @@ impl Fields {
         }
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.fields.iter().map(|field| field.name.as_str())
     }
 
     /// The shape of the property `name`, if it is declared.
-    pub fn get(&self, name: Name<'_>) -> Option<&Shape> {
+    pub(crate) fn get(&self, name: Name<'_>) -> Option<&Shape> {
         self.index_of(name).map(|index| &self.fields[index].shape)
     }
 

@@ -6,14 +6,14 @@ use chrono::NaiveDate;
 
 use crate::Violation;
 
-pub const DAY_SECONDS: i64 = 86_400;
+pub(crate) const DAY_SECONDS: i64 = 86_400;
 
 /// The years 1 to 9999, in seconds since 1970.
-pub const SECONDS: RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
+pub(crate) const SECONDS: RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
 
 /// Why a string is no date or timestamp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub(crate) enum Fault {
     NotADate,
     NotATimestamp,
     NoOffset,
@@ -24,7 +24,7 @@ pub enum Fault {
 
 impl Fault {
     #[cold]
-    pub fn violation(self, text: &str) -> Violation {
+    pub(crate) fn violation(self, text: &str) -> Violation {
         let (rule, reason) = match self {
             Self::NotADate => ("format", "is not a date such as 2026-01-31"),
             Self::NotATimestamp => ("format", "is not a date-time such as 2026-01-31T09:30:00Z"),
@@ -41,7 +41,7 @@ impl Fault {
 }
 
 /// Days since 1970.
-pub fn date(text: &str) -> Result<i32, Fault> {
+pub(crate) fn date(text: &str) -> Result<i32, Fault> {
     let days = days(text.as_bytes(), Fault::NotADate)?;
     SECONDS
         .contains(&(i64::from(days) * DAY_SECONDS))
@@ -50,7 +50,7 @@ pub fn date(text: &str) -> Result<i32, Fault> {
 }
 
 /// Microseconds since 1970 in UTC. Finer digits are cut off.
-pub fn timestamp(text: &str) -> Result<i64, Fault> {
+pub(crate) fn timestamp(text: &str) -> Result<i64, Fault> {
     const MALFORMED: Fault = Fault::NotATimestamp;
     let Some((
         date,

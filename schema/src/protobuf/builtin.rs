@@ -57,7 +57,7 @@ const FILES: [(&str, &str, &str); 19] = [
 
 const DECIMAL: &str = "message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }";
 
-pub fn source(path: &str) -> Option<String> {
+pub(super) fn source(path: &str) -> Option<String> {
     let stem = path.strip_suffix(".proto")?;
     let (_, import, declarations) = FILES.iter().find(|file| file.0 == stem)?;
     let package = stem

@@ -8,7 +8,7 @@ use super::ProtoFile;
 use super::model::{Field, Message, Presence, Scalar};
 
 impl ProtoFile {
-    pub fn cannot_read(&self, writer: &Self) -> Vec<String> {
+    pub(crate) fn cannot_read(&self, writer: &Self) -> Vec<String> {
         let mut faults = Vec::new();
         for sent in &writer.messages {
             let name = sent.descriptor.full_name();

@@ -23,13 +23,13 @@ use crate::rows::{Discard, Sink};
 const MAX_KEPT_ENTRIES: usize = 4_096;
 
 /// What reading a record found besides its columns.
-pub struct Read {
+pub(crate) struct Read {
     pub expansion: usize,
     pub unknown: Vec<UnknownField>,
 }
 
 /// Every occurrence of a field that the schema does not know, tags included.
-pub struct UnknownField {
+pub(crate) struct UnknownField {
     /// The names and indexes that lead to its message, then its number, with dots between them.
     pub path: String,
     pub raw: Vec<u8>,
@@ -37,7 +37,7 @@ pub struct UnknownField {
 
 impl ProtoFile {
     /// Writes `bytes` to `sink`, whose type is `column`.
-    pub fn write(
+    pub(crate) fn write(
         &self,
         message: usize,
         bytes: &[u8],
@@ -53,7 +53,11 @@ impl ProtoFile {
         })
     }
 
-    pub fn decode_to_json(&self, message: usize, bytes: &[u8]) -> Result<Vec<u8>, Violation> {
+    pub(crate) fn decode_to_json(
+        &self,
+        message: usize,
+        bytes: &[u8],
+    ) -> Result<Vec<u8>, Violation> {
         self.read(bytes, |walk| walk.json(message, 0..1, 0))
     }
 

@@ -22,10 +22,10 @@ const MAX_NESTING: usize = 32;
 
 /// Every file that an import may name, by path. One that is broken matters only once it is used.
 #[derive(Clone)]
-pub struct Library(Arc<BTreeMap<String, Result<String, SchemaError>>>);
+pub(crate) struct Library(Arc<BTreeMap<String, Result<String, SchemaError>>>);
 
 impl Library {
-    pub fn new<'a>(files: impl Iterator<Item = (String, &'a [u8])>) -> Self {
+    pub(crate) fn new<'a>(files: impl Iterator<Item = (String, &'a [u8])>) -> Self {
         let read = |(path, bytes): (String, &[u8])| {
             let text = str::from_utf8(bytes).map_err(|error| {
                 let line = line_at(bytes, error.valid_up_to());
@@ -50,7 +50,11 @@ impl Library {
     }
 
     /// The file as the schema of `part`, or else of a whole topic. `None` if no message suits.
-    pub fn open(&self, path: &str, part: Option<Part>) -> Result<Option<SchemaFile>, SchemaError> {
+    pub(crate) fn open(
+        &self,
+        path: &str,
+        part: Option<Part>,
+    ) -> Result<Option<SchemaFile>, SchemaError> {
         let file = self.compile(path)?;
         let pool = file.file.parent_pool().files();
         let texts = pool.filter_map(|used| {
@@ -148,7 +152,7 @@ fn too_deep_at(text: &[u8]) -> Option<usize> {
 }
 
 /// `file` with the texts of all that it imports.
-pub fn document_of(file: &FileDescriptor, texts: &BTreeMap<String, String>) -> Document {
+pub(super) fn document_of(file: &FileDescriptor, texts: &BTreeMap<String, String>) -> Document {
     let (mut used, mut waiting) = (BTreeMap::new(), vec![file.clone()]);
     while let Some(next) = waiting.pop() {
         if let Some(text) = texts.get(next.name())
@@ -162,7 +166,7 @@ pub fn document_of(file: &FileDescriptor, texts: &BTreeMap<String, String>) -> D
 
 /// The file that `text` holds in base64, as the serializers of Python, Go and .NET register it.
 /// No `.proto` text that declares anything is base64, which lacks `;` and `{`.
-pub fn deserialize(text: &str) -> Option<FileDescriptorProto> {
+pub(super) fn deserialize(text: &str) -> Option<FileDescriptorProto> {
     let bytes = BASE64_STANDARD
         .decode(text)
         .ok()

@@ -35,7 +35,7 @@ pub(crate) struct ProtoFile {
 }
 
 impl ProtoFile {
-    pub fn compile(document: &Document) -> Result<Self, SchemaError> {
+    pub(crate) fn compile(document: &Document) -> Result<Self, SchemaError> {
         Library::new(document.files()).compile(&document.file)
     }
 
@@ -56,26 +56,26 @@ impl ProtoFile {
         }
     }
 
-    pub fn path(&self) -> &str {
+    pub(crate) fn path(&self) -> &str {
         self.file.name()
     }
 
-    pub fn named(&self, full_name: &str) -> Option<usize> {
+    pub(crate) fn named(&self, full_name: &str) -> Option<usize> {
         self.by_name.get(full_name).copied()
     }
 
-    pub fn name_of(&self, message: usize) -> &str {
+    pub(crate) fn name_of(&self, message: usize) -> &str {
         self.messages[message].descriptor.full_name()
     }
 
     /// The message at `index` among those declared in `parent`, or at the top of the file.
-    pub fn child(&self, parent: Option<usize>, index: i64) -> Option<usize> {
+    pub(crate) fn child(&self, parent: Option<usize>, index: i64) -> Option<usize> {
         let children = parent.map_or(&self.top_level, |parent| &self.messages[parent].children);
         children.get(usize::try_from(index).ok()?).copied()
     }
 
     /// The indexes that lead from the top of the file to `message`.
-    pub fn indexes_of(&self, message: usize) -> Vec<i32> {
+    pub(crate) fn indexes_of(&self, message: usize) -> Vec<i32> {
         let path = self.messages[message].descriptor.path();
         path.iter().skip(1).step_by(2).copied().collect()
     }
@@ -107,7 +107,7 @@ impl ProtoFile {
     }
 
     /// The message that the records of a registered schema most likely are.
-    pub fn main_message(&self, part: Part) -> Option<usize> {
+    pub(crate) fn main_message(&self, part: Part) -> Option<usize> {
         let outermost = self.outermost();
         let suits = |id: &&usize| self.name_of(**id).ends_with("Key") == (part == Part::Key);
         let likely = outermost.iter().find(suits).or(outermost.first());
@@ -116,7 +116,7 @@ impl ProtoFile {
     }
 
     /// Appends the message that `json` stands for, under either spelling of its fields' names.
-    pub fn encode_json(
+    pub(crate) fn encode_json(
         &self,
         message: usize,
         json: &str,
@@ -142,7 +142,7 @@ impl ProtoFile {
         Ok(())
     }
 
-    pub fn publish(&self, document: &Document) -> Published {
+    pub(crate) fn publish(&self, document: &Document) -> Published {
         let imports = self.file.dependencies();
         let imports = imports.filter(|import| document.texts.contains_key(import.name()));
         let mut canonical = self.descriptor();
@@ -159,12 +159,12 @@ impl ProtoFile {
     }
 
     /// The file as a `FileDescriptorProto` in base64.
-    pub fn serialized(&self) -> String {
+    pub(crate) fn serialized(&self) -> String {
         BASE64_STANDARD.encode(self.descriptor().encode_to_vec())
     }
 
     /// The file as `.proto` text, even if `document` holds it serialized.
-    pub fn source_text(&self, document: &Document) -> String {
+    pub(crate) fn source_text(&self, document: &Document) -> String {
         match library::deserialize(document.text()) {
             Some(_) => print::print(&self.file),
             None => document.text().into(),

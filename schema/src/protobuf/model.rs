@@ -14,7 +14,7 @@ use crate::columns::{Column, ColumnType, Layout};
 /// Fields with numbers below this are found in a table.
 const TABLE_NUMBERS: u32 = 2_048;
 
-pub struct Message {
+pub(super) struct Message {
     pub descriptor: MessageDescriptor,
     /// By number, which is the order that encoders write them in. Extensions are among them.
     pub fields: Vec<Field>,
@@ -24,7 +24,7 @@ pub struct Message {
     pub children: Vec<usize>,
 }
 
-pub struct Field {
+pub(super) struct Field {
     pub name: String,
     pub number: u32,
     pub kind: Scalar,
@@ -38,7 +38,7 @@ pub struct Field {
 
 /// The type of one value of a field.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Scalar {
+pub(super) enum Scalar {
     /// Anything but a message.
     Plain(Type),
     Message(usize),
@@ -46,7 +46,7 @@ pub enum Scalar {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Presence {
+pub(super) enum Presence {
     /// Absent means the type's zero.
     Implicit,
     /// Absent means null.
@@ -57,7 +57,7 @@ pub enum Presence {
 }
 
 impl Message {
-    pub fn new(descriptor: MessageDescriptor, by_name: &HashMap<String, usize>) -> Self {
+    pub(super) fn new(descriptor: MessageDescriptor, by_name: &HashMap<String, usize>) -> Self {
         let own = descriptor.fields().map(|field| {
             let (proto, kind) = (field.field_descriptor_proto(), field.kind());
             let mut new = Field::new(field.name(), proto, kind, by_name);
@@ -109,7 +109,7 @@ impl Message {
 
     /// The position in `fields` of the one with this number.
     #[inline(always)]
-    pub fn position_of(&self, number: u32) -> Option<usize> {
+    pub(super) fn position_of(&self, number: u32) -> Option<usize> {
         match self.table.get(number as usize) {
             Some(position) => position.map(usize::from),
             None => self
@@ -120,7 +120,7 @@ impl Message {
     }
 
     /// A file that came compiled can claim any message to be a map's entry.
-    pub fn is_broken_map_entry(&self) -> bool {
+    pub(super) fn is_broken_map_entry(&self) -> bool {
         let is_single =
             |field: &Field| matches!(field.presence, Presence::Implicit | Presence::Explicit);
         let is_key = |field: &Field| matches!(field.kind, Scalar::Plain(of) if !matches!(of, Type::Float | Type::Double | Type::Bytes | Type::Enum));
@@ -130,7 +130,7 @@ impl Message {
     }
 
     /// The name of a type of `google.protobuf`.
-    pub fn well_known(&self) -> Option<&str> {
+    pub(super) fn well_known(&self) -> Option<&str> {
         let is_theirs = self
             .descriptor
             .parent_file_descriptor_proto()
@@ -177,7 +177,7 @@ impl Field {
 }
 
 impl ProtoFile {
-    pub fn column_type(&self, message: usize, part: Part) -> Result<ColumnType, String> {
+    pub(crate) fn column_type(&self, message: usize, part: Part) -> Result<ColumnType, String> {
         self.message_column(message, 0, part == Part::Value, &mut Layout::default())
     }
 

@@ -7,7 +7,7 @@ use prost_reflect::{
     Cardinality, EnumDescriptor, FieldDescriptor, FileDescriptor, Kind, MessageDescriptor, Syntax,
 };
 
-pub fn print(file: &FileDescriptor) -> String {
+pub(super) fn print(file: &FileDescriptor) -> String {
     let syntax = if file.syntax() == Syntax::Proto3 {
         3
     } else {

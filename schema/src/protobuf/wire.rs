@@ -1,6 +1,6 @@
 //! Protobuf's wire format: tags, and the values that hold no others.
 
-pub use prost_reflect::prost::encoding::WireType;
+pub(super) use prost_reflect::prost::encoding::WireType;
 use prost_reflect::prost_types::field_descriptor_proto::Type;
 
 use crate::Violation;
@@ -9,14 +9,14 @@ use crate::rows::Sink;
 
 /// A value as the wire has it: a number, or else bytes.
 #[derive(Clone, Copy, Default)]
-pub struct Raw<'a> {
+pub(super) struct Raw<'a> {
     pub number: u64,
     pub bytes: &'a [u8],
 }
 
 /// Reads a field's number and wire type.
 #[inline(always)]
-pub fn tag(input: &mut Input<'_>) -> Result<(u32, WireType), Violation> {
+pub(super) fn tag(input: &mut Input<'_>) -> Result<(u32, WireType), Violation> {
     let tag = input.varint()?;
     match (
         u32::try_from(tag).map(|tag| tag >> 3),
@@ -31,7 +31,7 @@ pub fn tag(input: &mut Input<'_>) -> Result<(u32, WireType), Violation> {
 
 /// Reads the value after the tag of field `number`. That of a group is all up to its end tag.
 #[inline(always)]
-pub fn value<'a>(
+pub(super) fn value<'a>(
     input: &mut Input<'a>,
     number: u32,
     wire_type: WireType,
@@ -70,7 +70,7 @@ fn group<'a>(input: &mut Input<'a>, number: u32, depth: usize) -> Result<&'a [u8
 /// Writes a value of the type `of`. Other decoders cut a varint that is too wide for its type down
 /// to size, which would change it.
 #[inline(always)]
-pub fn write(
+pub(super) fn write(
     of: Type,
     Raw { number, bytes }: Raw<'_>,
     sink: &mut impl Sink,
@@ -94,7 +94,7 @@ pub fn write(
     Ok(())
 }
 
-pub fn describe(wire_type: WireType) -> &'static str {
+pub(super) fn describe(wire_type: WireType) -> &'static str {
     match wire_type {
         WireType::Varint => "a varint",
         WireType::SixtyFourBit => "64 fixed bits",

@@ -19,7 +19,7 @@ const MAX_STEPS: usize = 1_000_000;
 const MAX_NESTING: usize = 100;
 
 /// The shape of `root`, or the limit that it is beyond.
-pub fn shape_of(root: Resolved<'_>) -> Result<Shape, String> {
+pub(super) fn shape_of(root: Resolved<'_>) -> Result<Shape, String> {
     let (schema, resolver, draft) = root.into_inner();
     let root = Rule::Schema(Rc::new(Place {
         schema,
