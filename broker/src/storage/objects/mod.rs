@@ -23,8 +23,6 @@ pub(crate) use unreliable::Unreliable;
 /// A request that hangs holds up the whole journal, so it gets this long, and more for its bytes.
 const PATIENCE: Duration = Duration::from_secs(5);
 const SLOWEST_BYTES_A_SECOND: u64 = 256 << 10;
-/// What a listing or a deletion is taken to move.
-const BULK_BYTES: u64 = 16 << 20;
 
 #[async_trait]
 pub(crate) trait Objects: Send + Sync + 'static {

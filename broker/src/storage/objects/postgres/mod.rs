@@ -17,7 +17,10 @@ use tokio_postgres::{Client, Row, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{BULK_BYTES, Objects, patiently, size_of_read};
+use super::{Objects, patiently, size_of_read};
+
+/// What a listing or a deletion is taken to move.
+const BULK_BYTES: u64 = 16 << 20;
 
 /// The lock keeps brokers that start together from both creating the table. `EXTERNAL` stores
 /// bytes uncompressed, so that part of a value can be read without the rest.
