@@ -29,7 +29,7 @@ pub(crate) use records::produce::{PendingProduce, produce};
 
 use crate::access::{LOGIN_TIMEOUT, Login, LoginError};
 use crate::node::Node;
-use crate::server::{Endpoint, ReplyRoom};
+use crate::server::{Endpoint, Output, ReplyRoom};
 use crate::state::{Principal, Refusal, Seat};
 
 /// Kafka's `socket.request.max.bytes`.
@@ -72,7 +72,20 @@ pub(crate) enum Incoming<'a> {
 }
 
 /// A framed response.
-pub(crate) type Reply<'a> = BoxFuture<'a, Result<BytesMut, RequestError>>;
+pub(crate) type Reply<'a> = BoxFuture<'a, Result<Output, RequestError>>;
+
+/// What a handler answers with.
+trait Response {
+    fn framed(self, correlation_id: i32, version: i16) -> Result<Output, FrameError>;
+}
+
+impl<R: Encodable + HeaderVersion> Response for R {
+    fn framed(self, correlation_id: i32, version: i16) -> Result<Output, FrameError> {
+        let mut framed = BytesMut::new();
+        frame::put_response(&mut framed, correlation_id, &self, version)?;
+        Ok(framed.into())
+    }
+}
 
 /// A request that has no answer but to close its connection, as Kafka does.
 #[derive(Debug, thiserror::Error)]
@@ -118,7 +131,7 @@ macro_rules! apis {
                     let (call, request) = decode::<$request>(client, principal, version, frame)?;
                     Ok(Incoming::Other(Box::pin(async move {
                         client.prepare(key).await?;
-                        call.reply(&$handler(&call, request).await)
+                        call.reply($handler(&call, request).await)
                     })))
                 })*
                 _ => Err("which is not served".into()),
@@ -211,7 +224,7 @@ pub(crate) fn accept(client: &Client, frame: Bytes) -> Result<Incoming<'_>, Requ
     if key == ApiVersionsRequest::KEY && !has_version::<ApiVersionsRequest>(version) {
         let call = Call::new(client, None, header, 0);
         return Ok(Incoming::Other(Box::pin(async move {
-            call.reply(&cluster::api_versions::unsupported())
+            call.reply(cluster::api_versions::unsupported())
         })));
     }
     route(client, key, version, frame).map_err(|fault| RequestError::Refused {
@@ -347,10 +360,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn reply<R: Encodable + HeaderVersion>(&self, response: &R) -> Result<BytesMut, RequestError> {
-        let mut framed = BytesMut::new();
-        frame::put_response(&mut framed, self.correlation_id, response, self.version)?;
-        Ok(framed)
+    fn reply(&self, response: impl Response) -> Result<Output, RequestError> {
+        Ok(response.framed(self.correlation_id, self.version)?)
     }
 
     /// The client as a log line or a report names it. Its id is its own text, so it is quoted.

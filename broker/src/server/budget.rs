@@ -5,17 +5,20 @@
 //! holds some and barely moves is cut off.
 
 use std::future::poll_fn;
-use std::io;
-use std::pin::pin;
+use std::io::{self, IoSlice};
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::{BufMut, BytesMut};
+use bytes::{Buf, BufMut, BytesMut};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
+
+use super::Output;
 
 const REQUEST_BYTES: usize = 128 << 20;
 const REPLY_BYTES: usize = 64 << 20;
@@ -27,6 +30,10 @@ const READ_BYTES: (usize, usize) = (4 << 10, 256 << 10);
 const RESERVE_AHEAD_BYTES: usize = 2 << 20;
 /// A client has stalled if in this time it moves fewer bytes than this, or than a quarter of its room.
 const PACE: (usize, Duration) = (64 << 10, Duration::from_secs(5));
+/// A reply that takes longer to send is copied, so that it keeps no more memory than its room.
+const SHARING_TIME: Duration = Duration::from_millis(50);
+/// The most pieces that one write takes.
+const MAX_SLICES: usize = 256;
 
 pub(crate) struct Budget {
     pub(crate) requests: Pool,
@@ -280,6 +287,19 @@ async fn read_up_to(
     socket.read_buf(&mut buffer.limit(max_bytes)).await
 }
 
+fn write(
+    socket: &mut (impl AsyncWrite + Unpin),
+    context: &mut Context<'_>,
+    output: &Output,
+) -> Poll<io::Result<usize>> {
+    if output.chunk().len() == output.remaining() {
+        return Pin::new(socket).poll_write(context, output.chunk());
+    }
+    let mut slices = [IoSlice::new(&[]); MAX_SLICES];
+    let count = output.chunks_vectored(&mut slices);
+    Pin::new(socket).poll_write_vectored(context, &slices[..count])
+}
+
 impl ReplyRoom {
     pub(crate) fn new(budget: Arc<Budget>) -> Self {
         Self {
@@ -305,30 +325,35 @@ impl ReplyRoom {
     pub(crate) async fn send(
         &self,
         socket: &mut (impl AsyncWrite + Unpin),
-        mut bytes: &[u8],
+        output: &mut Output,
         intake: &Intake,
     ) -> io::Result<()> {
         let Budget {
             requests, replies, ..
         } = &*self.budget;
-        let (size_bytes, mut pace) = (bytes.len(), Pace::new(bytes.len()));
+        let size_bytes = output.remaining();
+        let mut pace = Pace::new(size_bytes);
+        let mut shares_until = Some(Instant::now() + SHARING_TIME);
         // Only a fetch takes its room beforehand.
         self.try_take(size_bytes);
         loop {
             let step = async {
-                match bytes {
-                    [] => socket.flush().await.map(|()| None),
-                    _ => socket.write(bytes).await.map(Some),
+                match output.has_remaining() {
+                    true => poll_fn(|context| write(socket, context, output))
+                        .await
+                        .map(Some),
+                    false => socket.flush().await.map(|()| None),
                 }
             };
-            match timeout_at(pace.by, step).await {
+            match timeout_at(shares_until.unwrap_or(pace.by), step).await {
                 Ok(Ok(None)) => break,
                 Ok(Ok(Some(0))) => return Err(io::ErrorKind::WriteZero.into()),
                 Ok(Ok(Some(count))) => {
-                    bytes = &bytes[count..];
+                    output.advance(count);
                     pace.note(count);
                 }
                 Ok(Err(error)) => return Err(error),
+                Err(_) if shares_until.take().is_some() => output.unshare(),
                 Err(_)
                     if !self.try_take(size_bytes)
                         || self.held.lock().is_some() && replies.waiting() > 0

@@ -9,7 +9,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use futures_util::FutureExt;
 use lake_wire::frame;
 use tokio::io::AsyncWriteExt;
@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
 use super::budget::{Intake, ReplyRoom};
+use super::output::{KEPT_BYTES, Output};
 use crate::access::{Login, Socket};
 use crate::api::{self, Client, Incoming, PendingProduce, RequestError};
 use crate::node::Node;
@@ -27,13 +28,11 @@ use crate::node::Node;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 /// Past this many unanswered Produce requests, the connection is not read.
 const MAX_PENDING: usize = 4096;
-/// An output buffer that grew past this is freed once sent.
-const KEPT_OUTPUT_BYTES: usize = 16 << 10;
 
 struct Connection {
     socket: Socket,
     input: Input,
-    output: BytesMut,
+    output: Output,
     reply_room: Arc<ReplyRoom>,
     pending: VecDeque<PendingProduce>,
 }
@@ -85,7 +84,7 @@ pub(crate) async fn serve(socket: TcpStream, node: Arc<Node>, stop: Cancellation
     let mut connection = Connection {
         socket,
         input,
-        output: BytesMut::new(),
+        output: Output::default(),
         reply_room: client.reply_room.clone(),
         pending: VecDeque::new(),
     };
@@ -135,9 +134,9 @@ impl Connection {
                         let Some(reply) = self.wait_for(reply, &mut stopped).await? else {
                             return Ok(());
                         };
-                        self.push_reply(reply);
+                        self.output.append(reply);
                         client.check_login()?;
-                        if self.output.len() > KEPT_OUTPUT_BYTES {
+                        if self.output.remaining() > KEPT_BYTES {
                             self.send().await?;
                         }
                     }
@@ -170,7 +169,7 @@ impl Connection {
         &mut self,
         mut reply: api::Reply<'_>,
         stopped: &mut (impl Future<Output = ()> + Unpin),
-    ) -> Result<Option<BytesMut>, Closed> {
+    ) -> Result<Option<Output>, Closed> {
         if let Some(reply) = (&mut reply).now_or_never() {
             return Ok(Some(reply?));
         }
@@ -190,21 +189,13 @@ impl Connection {
         }
     }
 
-    fn push_reply(&mut self, reply: BytesMut) {
-        if self.output.is_empty() {
-            self.output = reply
-        } else {
-            self.output.extend_from_slice(&reply)
-        }
-    }
-
     /// Queues the replies of the oldest Produce requests, as far as they are ready.
     fn answer_stored(&mut self) -> Result<(), RequestError> {
         while let Some(stored) = self
             .pending
             .pop_front_if(|oldest| oldest.stored().now_or_never().is_some())
         {
-            stored.answer(&mut self.output)?;
+            stored.answer(self.output.end())?;
         }
         Ok(())
     }
@@ -218,18 +209,16 @@ impl Connection {
     }
 
     async fn send(&mut self) -> io::Result<()> {
-        if self.output.is_empty() {
+        let size_bytes = self.output.remaining();
+        if size_bytes == 0 {
             return Ok(());
         }
-        let large = self.output.capacity() > KEPT_OUTPUT_BYTES;
         let sending = self
             .reply_room
-            .send(&mut self.socket, &self.output, &self.input.intake);
+            .send(&mut self.socket, &mut self.output, &self.input.intake);
         let sent = timeout(IDLE_TIMEOUT, sending).await;
-        if large {
-            self.output = BytesMut::new()
-        } else {
-            self.output.clear()
+        if size_bytes > KEPT_BYTES || self.output.has_remaining() {
+            self.output = Output::default();
         }
         sent?
     }

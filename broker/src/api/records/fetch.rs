@@ -5,21 +5,20 @@
 
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::fetch_response::{
     AbortedTransaction, FetchableTopicResponse, PartitionData,
 };
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
-use lake_wire::batch;
 use tokio::time::Instant;
 use tracing::error;
 
+use super::fetch_frame::Fetched;
 use super::{READ_COMMITTED, check_leader_epoch, readable_end};
 use crate::api::Call;
 use crate::journal::{Located, Reader, StoredBatch};
-use crate::node::LEADER_EPOCH;
 use crate::state::{Aborted, Operation, PartitionId, Refusal, Topic};
 use crate::storage;
 
@@ -43,11 +42,12 @@ struct Plan {
     aborted: Option<Vec<Aborted>>,
 }
 
-pub(in crate::api) async fn handle(call: &Call<'_>, request: FetchRequest) -> FetchResponse {
+pub(in crate::api) async fn handle(call: &Call<'_>, request: FetchRequest) -> Fetched {
     // Epoch 0 asks for a new session and -1 for none; any other goes on with one.
     if !matches!(request.session_epoch, -1 | 0) {
-        return FetchResponse::default()
-            .with_error_code(ResponseError::FetchSessionIdNotFound.code());
+        let mut refused = Fetched::default();
+        refused.response.error_code = ResponseError::FetchSessionIdNotFound.code();
+        return refused;
     }
     let journal = &call.node.journal;
     let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
@@ -84,8 +84,9 @@ pub(in crate::api) async fn handle(call: &Call<'_>, request: FetchRequest) -> Fe
                 has_room = true;
                 continue;
             }
-            let records = load(&reader, &mut plans).await;
-            return respond(request, plans, records);
+            let batches = load(&reader, &mut plans).await;
+            let response = respond(request, plans);
+            return Fetched { response, batches };
         }
         drop(reader);
         match &watch {
@@ -216,61 +217,39 @@ async fn locate(
     size_bytes + unfilled_bytes
 }
 
-/// The records of each plan. They are read together, so that neighbours in a file share a read.
-async fn load(reader: &Reader<'_>, plans: &mut [Result<Plan, Refusal>]) -> Vec<Bytes> {
+/// The batches of each plan. They are read together, so that neighbours in a file share a read.
+async fn load(reader: &Reader<'_>, plans: &mut [Result<Plan, Refusal>]) -> Vec<Vec<StoredBatch>> {
     let wanted: Vec<_> = plans
         .iter()
         .flatten()
         .flat_map(|plan| &plan.batches)
         .copied()
         .collect();
-    let together = reader.load(&wanted).await;
-    let mut rest = together.as_deref();
-    let mut records = Vec::with_capacity(plans.len());
+    let mut together = reader.load(&wanted).await.map(Vec::into_iter);
+    let mut loaded = Vec::with_capacity(plans.len());
     for slot in plans {
-        let batches = slot.as_ref().map_or(&[][..], |plan| &plan.batches);
-        let joined = match &mut rest {
-            Ok(rest) => Ok(join(
-                rest.split_off(..batches.len()).expect("one for each batch"),
-            )),
+        let wanted = slot.as_ref().map_or(&[][..], |plan| &plan.batches);
+        let batches = match &mut together {
+            Ok(rest) => Ok(rest.take(wanted.len()).collect()),
             // One partition's damage leaves its neighbours alone.
-            Err(_) => reader.load(batches).await.map(|batches| join(&batches)),
+            Err(_) => reader.load(wanted).await,
         };
-        records.push(joined.unwrap_or_else(|failure| {
+        loaded.push(batches.unwrap_or_else(|failure| {
             error!("{failure}");
             *slot = Err(failure.into());
-            Bytes::new()
+            Vec::new()
         }));
     }
-    records
+    loaded
 }
 
-fn join(batches: &[StoredBatch]) -> Bytes {
-    let mut records =
-        BytesMut::with_capacity(batches.iter().map(|stored| stored.bytes.len()).sum());
-    for stored in batches {
-        let start = records.len();
-        records.extend_from_slice(&stored.bytes);
-        batch::set_base_offset(
-            &mut records[start..],
-            stored.index.base_offset,
-            LEADER_EPOCH,
-        );
-    }
-    records.freeze()
-}
-
-fn respond(
-    request: FetchRequest,
-    plans: Vec<Result<Plan, Refusal>>,
-    records: Vec<Bytes>,
-) -> FetchResponse {
-    let mut planned = plans.into_iter().zip(records);
+fn respond(request: FetchRequest, plans: Vec<Result<Plan, Refusal>>) -> FetchResponse {
+    let mut planned = plans.into_iter();
     let mut answer = |wanted: &FetchPartition| {
-        let (plan, records) = planned.next().expect("one for each partition");
+        let plan = planned.next().expect("one for each partition");
         let answer = PartitionData::default()
             .with_partition_index(wanted.partition)
-            .with_records(Some(records));
+            .with_records(Some(Bytes::new()));
         match plan {
             Ok(plan) => answer
                 .with_high_watermark(plan.high_watermark)

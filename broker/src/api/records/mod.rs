@@ -1,6 +1,7 @@
 //! The APIs that write and read records.
 
 pub(super) mod fetch;
+mod fetch_frame;
 pub(super) mod list_offsets;
 pub(super) mod offset_for_leader_epoch;
 pub(super) mod produce;

@@ -8,6 +8,7 @@ use super::login_code;
 use crate::access::{Login, LoginError};
 use crate::api::{Call, RequestError, text};
 use crate::node::Node;
+use crate::server::Output;
 
 pub(in crate::api) async fn handle(
     call: &Call<'_>,
@@ -41,10 +42,10 @@ pub(in crate::api) async fn handle_bare(
     node: &Node,
     login: &Login,
     message: Bytes,
-) -> Result<BytesMut, RequestError> {
+) -> Result<Output, RequestError> {
     let (reply, _) = login.step(node, &message).await?;
     let mut framed = BytesMut::new();
     framed.put_u32(reply.len() as u32);
     framed.put_slice(reply.as_bytes());
-    Ok(framed)
+    Ok(framed.into())
 }
