@@ -7,11 +7,15 @@ use std::path::{Path, PathBuf};
 
 /// One folder. Until it is synced, a power cut may undo any change to a file, or to a name.
 pub(crate) trait Disk: Send + Sync + 'static {
-    type File: Send;
+    type File: Send + Sync;
 
     /// A sync costs a third less if the file does not grow. So a commit up to the first size that
     /// would grow it writes the second size of zeros after itself, for the next ones to overwrite.
     const PADDING_BYTES: (usize, usize) = (16 << 10, 256 << 10);
+    /// What a write past the system's cache is aligned to, in the file and in memory.
+    const BLOCK_BYTES: usize = 4 << 10;
+    /// After a segment is read, this much of the journal is written through the system's cache.
+    const CACHED_BYTES: u64 = 1 << 30;
 
     fn path(&self) -> &Path;
     fn list(&self) -> io::Result<Vec<(String, u64)>>;
@@ -19,7 +23,15 @@ pub(crate) trait Disk: Send + Sync + 'static {
     /// Opens a file for writing, and makes it if it is absent.
     fn create(&self, name: &str) -> io::Result<Self::File>;
     fn read_at(&self, file: &Self::File, bytes: &mut [u8], position: u64) -> io::Result<()>;
+    /// Says whether it filled `bytes`, which it does only if that takes no waiting for the device.
+    fn read_at_once(&self, _file: &Self::File, _bytes: &mut [u8], _position: u64) -> bool {
+        false
+    }
     fn write_at(&self, file: &Self::File, bytes: &[u8], position: u64) -> io::Result<()>;
+    /// Writes whole blocks, past the system's cache if it can.
+    fn write_blocks_at(&self, file: &Self::File, bytes: &[u8], position: u64) -> io::Result<()> {
+        self.write_at(file, bytes, position)
+    }
     fn set_len(&self, file: &Self::File, length: u64) -> io::Result<()>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
@@ -100,8 +112,29 @@ impl Disk for LocalDisk {
         file.read_exact_at(bytes, position)
     }
 
+    #[cfg(target_os = "linux")]
+    fn read_at_once(&self, file: &File, bytes: &mut [u8], position: u64) -> bool {
+        let (length, flags) = (bytes.len(), rustix::io::ReadWriteFlags::NOWAIT);
+        rustix::io::preadv2(file, &mut [io::IoSliceMut::new(bytes)], position, flags) == Ok(length)
+    }
+
     fn write_at(&self, file: &File, bytes: &[u8], position: u64) -> io::Result<()> {
         file.write_all_at(bytes, position)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn write_blocks_at(&self, file: &File, bytes: &[u8], position: u64) -> io::Result<()> {
+        use rustix::fs::{OFlags, fcntl_setfl};
+        let direct = fcntl_setfl(file, OFlags::DIRECT).map_err(io::Error::from);
+        let written = direct.and_then(|()| file.write_all_at(bytes, position));
+        fcntl_setfl(file, OFlags::empty())?;
+        match written {
+            // The file system has no such writes, or larger blocks.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                file.write_all_at(bytes, position)
+            }
+            written => written,
+        }
     }
 
     fn set_len(&self, file: &File, length: u64) -> io::Result<()> {

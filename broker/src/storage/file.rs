@@ -4,17 +4,24 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
+use quick_cache::sync::Cache;
 
 use super::disk::{Disk, LocalDisk};
-use super::{Appended, FileName, Payload, Result, Spot, Storage, StorageError};
+use super::open_segment::{OpenSegment, Route};
+use super::{Appended, FileName, LogFile, Payload, Result, Spot, Storage, StorageError};
 use crate::task::blocking;
 
 /// Ends the name of a blob until all of it is on disk.
 const UNFINISHED: &str = ".unfinished";
+/// How many files stay open for reading.
+const OPEN_FILES: usize = 96;
+/// Up to this much is read on the caller's thread, if the system has it in memory.
+const INLINE_READ_BYTES: u64 = 4 << 20;
 
 pub(crate) struct FileStorage<D: Disk = LocalDisk>(Arc<Folder<D>>);
 
@@ -22,36 +29,10 @@ struct Folder<D: Disk> {
     disk: D,
     /// The segment that was written last, kept open.
     segment: Mutex<Option<OpenSegment<D>>>,
-}
-
-struct OpenSegment<D: Disk> {
-    number: u64,
-    file: D::File,
-    /// Where its commits end, and where the zeros after them do.
-    length: u64,
-    padded_length: u64,
-}
-
-impl<D: Disk> OpenSegment<D> {
-    fn append(&mut self, disk: &D, position: u64, head: &[u8], payload: &[u8]) -> io::Result<()> {
-        let size_bytes = head.len() + payload.len();
-        self.length = position + size_bytes as u64;
-        if size_bytes > D::PADDING_BYTES.0 {
-            disk.write_at(&self.file, head, position)?;
-            return disk.write_at(&self.file, payload, position + head.len() as u64);
-        }
-        let mut bytes = [head, payload].concat();
-        if self.length > self.padded_length {
-            bytes.resize(size_bytes + D::PADDING_BYTES.1, 0);
-            self.padded_length = position + bytes.len() as u64;
-        }
-        disk.write_at(&self.file, &bytes, position)
-    }
-
-    fn truncate(&mut self, disk: &D, length: u64) -> io::Result<()> {
-        (self.length, self.padded_length) = (length, length);
-        disk.set_len(&self.file, length)
-    }
+    read_lately: Cache<FileName, Arc<D::File>>,
+    /// The bytes appended since the start, and until which such count they go through the cache.
+    written_bytes: AtomicU64,
+    caches_until: AtomicU64,
 }
 
 impl FileStorage {
@@ -74,8 +55,13 @@ impl<D: Disk> FileStorage<D> {
                 disk.remove(&name)?;
             }
         }
-        let segment = Mutex::default();
-        Ok(Self(Arc::new(Folder { disk, segment })))
+        Ok(Self(Arc::new(Folder {
+            disk,
+            segment: Mutex::default(),
+            read_lately: Cache::new(OPEN_FILES),
+            written_bytes: AtomicU64::new(0),
+            caches_until: AtomicU64::new(0),
+        })))
     }
 
     async fn run<T: Send + 'static>(
@@ -108,12 +94,7 @@ impl<D: Disk> Folder<D> {
             None => {
                 let file = disk.create(&FileName::segment(number).to_string())?;
                 disk.sync_names()?;
-                OpenSegment {
-                    number,
-                    file,
-                    length: 0,
-                    padded_length: 0,
-                }
+                OpenSegment::new(number, file)
             }
         };
         write(&mut open)?;
@@ -148,10 +129,16 @@ impl<D: Disk> Folder<D> {
 impl<D: Disk> Storage for FileStorage<D> {
     async fn append(&self, at: Spot, head: Bytes, payload: &Payload) -> Result<Appended> {
         let payload = payload.bytes.clone();
+        let size_bytes = (head.len() + payload.len()) as u64;
+        let written_bytes = self.0.written_bytes.fetch_add(size_bytes, Relaxed);
+        let route = match written_bytes < self.0.caches_until.load(Relaxed) {
+            true => Route::Cached,
+            false => Route::Direct,
+        };
         self.run("write", FileName::segment(at.segment), move |folder| {
             folder
                 .with_segment(at.segment, |open| {
-                    open.append(&folder.disk, at.position, &head, &payload)
+                    open.append(&folder.disk, at.position, [&head, &payload], route)
                 })
                 .map(|()| Appended::Done)
         })
@@ -166,21 +153,45 @@ impl<D: Disk> Storage for FileStorage<D> {
     }
 
     async fn put(&self, name: FileName, bytes: Bytes) -> Result<()> {
-        self.run("write", name, move |folder| folder.put(name, &bytes))
-            .await
+        let stored = self.run("write", name, move |folder| folder.put(name, &bytes));
+        stored.await?;
+        self.0.read_lately.remove(&name);
+        Ok(())
     }
 
     async fn read(&self, name: FileName, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
-        self.run("read", name, move |folder| {
-            let file = folder.disk.open(&name.to_string())?;
-            let read = |range: Range<u64>| {
-                let mut bytes = vec![0; (range.end - range.start) as usize];
-                folder.disk.read_at(&file, &mut bytes, range.start)?;
-                Ok(bytes.into())
-            };
-            ranges.into_iter().map(read).collect()
-        })
-        .await
+        let written_bytes = self.0.written_bytes.load(Relaxed);
+        // Recovery reads before anything is written, and says nothing of the consumers.
+        if matches!(name, FileName::Log(LogFile::Segment(_))) && written_bytes > 0 {
+            let until = written_bytes + D::CACHED_BYTES;
+            self.0.caches_until.store(until, Relaxed);
+        }
+        let room_for = |range: &Range<u64>| vec![0; (range.end - range.start) as usize];
+        let size_bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+        let (open, mut reads) = (self.0.read_lately.get(&name), Vec::new());
+        if let Some(file) = open.as_ref().filter(|_| size_bytes <= INLINE_READ_BYTES) {
+            reads.extend(ranges.iter().map_while(|range| {
+                let mut bytes = room_for(range);
+                let is_read = self.0.disk.read_at_once(file, &mut bytes, range.start);
+                is_read.then(|| Bytes::from(bytes))
+            }));
+            if reads.len() == ranges.len() {
+                return Ok(reads);
+            }
+        }
+        let rest = self.run("read", name, move |Folder { disk, .. }| {
+            let file = open.map_or_else(|| disk.open(&name.to_string()).map(Arc::new), Ok)?;
+            for range in &ranges[reads.len()..] {
+                let mut bytes = room_for(range);
+                disk.read_at(&file, &mut bytes, range.start)?;
+                reads.push(bytes.into());
+            }
+            Ok((file, reads))
+        });
+        let (file, reads) = rest.await?;
+        // Here, since the work of a cancelled read could outlast the file and so keep its space.
+        self.0.read_lately.insert(name, file);
+        Ok(reads)
     }
 
     async fn list(&self) -> Result<Vec<(FileName, u64)>> {
@@ -192,6 +203,7 @@ impl<D: Disk> Storage for FileStorage<D> {
 
     async fn delete(&self, name: FileName) -> Result<()> {
         self.run("delete", name, move |folder| {
+            folder.read_lately.remove(&name);
             match folder.disk.remove(&name.to_string()) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
                 result => result,

@@ -13,6 +13,7 @@ mod memory;
 mod name;
 mod objects;
 mod open;
+mod open_segment;
 mod shared;
 #[cfg(test)]
 mod simulated;

@@ -151,6 +151,8 @@ impl Disk for SimulatedDisk {
     type File = usize;
 
     const PADDING_BYTES: (usize, usize) = (200, 400);
+    const BLOCK_BYTES: usize = 2 * SECTOR_BYTES;
+    const CACHED_BYTES: u64 = 500;
 
     fn path(&self) -> &Path {
         Path::new("simulated")

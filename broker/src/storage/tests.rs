@@ -59,7 +59,7 @@ async fn conforms(storage: &dyn Storage) {
         assert_eq!(names(storage).await, [segment]);
     }
     let past_the_end = storage
-        .read_range(segment, 18..5_000_019)
+        .read_range(segment, 18..6_000_000)
         .await
         .unwrap_err();
     assert_eq!(past_the_end.kind(), io::ErrorKind::UnexpectedEof);
@@ -119,4 +119,36 @@ async fn folder_serves_one_broker_at_a_time() {
     assert!(refused.to_string().contains("another broker"), "{refused}");
     drop(first);
     FileStorage::open(folder.path()).await.unwrap();
+}
+
+/// Reads switch the engine from writing past the system's cache to writing through it.
+#[tokio::test]
+async fn file_holds_each_commit_whichever_way_it_was_written() {
+    use rand::{RngExt, SeedableRng};
+    for seed in 0..10 {
+        let (folder, mut model) = (tempfile::tempdir().unwrap(), Vec::new());
+        let mut random = rand::rngs::StdRng::seed_from_u64(seed);
+        for _ in 0..3 {
+            let storage = FileStorage::open(folder.path()).await.unwrap();
+            storage.truncate(7, model.len() as u64).await.unwrap();
+            for step in 0..12 {
+                let bits = random.random_range(1..17);
+                let size_bytes = random.random_range(0..1 << bits);
+                let payload = Vec::from_iter((0..size_bytes).map(|_| random.random::<u8>()));
+                append(&storage, spot(0, model.len() as u64), payload.clone()).await;
+                model.extend([b"head", &payload[..]].concat());
+                if step >= 8 {
+                    let whole = std::iter::once(0..model.len() as u64).collect();
+                    let read = storage.read(FileName::segment(7), whole).await.unwrap();
+                    assert!(read[0] == model, "seed {seed}");
+                }
+            }
+        }
+        let stored = std::fs::read(folder.path().join(FileName::segment(7).to_string())).unwrap();
+        let (commits, padding) = stored.split_at(model.len());
+        assert!(
+            commits == model && padding.iter().all(|byte| *byte == 0),
+            "seed {seed}"
+        );
+    }
 }
