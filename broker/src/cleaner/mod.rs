@@ -11,6 +11,7 @@ mod packer;
 pub(crate) mod proptests;
 mod reclaim;
 mod retention;
+mod scatter;
 #[cfg(test)]
 pub(crate) mod tests;
 mod thinner;

@@ -1,9 +1,10 @@
-//! Gives disk space back: empties files that are mostly dead or small, and deletes empty ones.
+//! Gives disk space back: empties files that are mostly dead, small or scattered, and deletes empty ones.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::packer::{Packer, Packs};
+use super::scatter::Scatter;
 use crate::journal::Journal;
 use crate::state::{Duty, Extent, PartitionId, Refusal, Seat, State};
 use crate::storage::{FileName, LogFile};
@@ -27,6 +28,7 @@ pub(super) struct Reclaimer {
     settled: Option<Fingerprint>,
     /// Since when each file that waits out its grace has been unused.
     unused_since: BTreeMap<FileName, Instant>,
+    pub(super) scatter: Scatter,
 }
 
 /// Changes whenever bytes may have died, and is cheaper to take than a survey of the files.
@@ -81,11 +83,15 @@ impl Reclaimer {
             moved_bytes <= ROUND_BYTES
         };
         let wasteful = free.iter().filter(|file| is_wasteful(file));
-        let victims = wasteful
+        let mut victims: BTreeSet<_> = wasteful
             .chain(merged)
             .copied()
             .take_while(within_round)
             .collect();
+        // On a shared store it would take a request for each extent, and for each batch.
+        if victims.is_empty() && !journal.is_shared() {
+            victims = self.scatter.due(&journal.state(), floor);
+        }
 
         let mut packer = Packer::new(journal, packs);
         let runs = runs_in(&journal.state(), &victims);

@@ -239,3 +239,37 @@ async fn compaction_stops_at_an_open_transaction_and_later_drops_what_is_aborted
         []
     );
 }
+
+#[tokio::test]
+async fn scattered_segments_are_regrouped_into_one_extent_for_each_partition() {
+    let test = TestJournal::new(&[]).await;
+    let topic = TopicId::random();
+    let created = test.journal.commit(create_topic(topic, "wide", 4, &[]));
+    created.await.unwrap();
+    let partitions = [0, 1, 2, 3].map(|index| PartitionId { topic, index });
+    for _ in 0..7 {
+        for partition in partitions {
+            let record = [("key", Some(&*"x".repeat(1000)))];
+            test.append(partition, now_ms(), &record).await.unwrap();
+        }
+        test.journal.seal().await.unwrap();
+    }
+    let extent_counts = |test: &TestJournal| {
+        let state = test.journal.state();
+        partitions.map(|id| state.stored_partition(id).unwrap().log.extents().len())
+    };
+    for (max_extents, expected) in [(28, 7), (27, 3)] {
+        let mut cleaner = Cleaner::new(test.journal.clone(), now_ms());
+        cleaner.reclaimer.scatter = scatter::Scatter {
+            max_extents,
+            min_extents_in_segment: 4,
+            segments: 5,
+        };
+        cleaner.pass(now_ms()).await.unwrap();
+        assert_eq!(extent_counts(&test), [expected; 4]);
+    }
+    let test = test.restart().await.unwrap();
+    for partition in partitions {
+        assert_eq!(test.rows(partition).await.unwrap().len(), 7);
+    }
+}
