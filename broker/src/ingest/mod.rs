@@ -4,7 +4,6 @@ mod refusal_log;
 #[cfg(test)]
 mod tests;
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -29,13 +28,10 @@ const MAX_FAULTS: usize = 10_000;
 /// Records up to this size are checked on the connection's own thread: well under a millisecond's
 /// work with a schema. Larger ones would hold up other clients' heartbeats.
 const INLINE_BYTES: usize = 128 << 10;
-/// Without a schema, an uncompressed batch costs only its CRC and a walk over its lengths.
+/// Without a schema, a batch costs only its CRC, its unpacking and a walk over its lengths.
 const INLINE_PLAIN_BYTES: usize = 2 << 20;
-
-thread_local! {
-    /// Never holds more than [`INLINE_BYTES`] and a vector's slack.
-    static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-}
+/// About how much larger a compressed batch becomes.
+const USUAL_EXPANSION: usize = 8;
 
 /// What a topic asks of a batch at this moment.
 #[derive(Clone)]
@@ -85,20 +81,22 @@ impl Ingest {
         } else {
             INLINE_PLAIN_BYTES
         };
-        if bytes.len() <= inline_bytes {
-            match SCRATCH.with_borrow_mut(|scratch| rules.check(&bytes, scratch, INLINE_BYTES)) {
+        let expected_bytes = unpacked_bytes(&bytes);
+        if expected_bytes <= inline_bytes {
+            // A small batch must not buy much of this thread's time.
+            match rules.check(&bytes, (2 * expected_bytes).max(INLINE_BYTES)) {
                 Err(Refusal::TooLarge(_)) => {}
                 checked => return checked,
             }
         }
         let turn = self.turns.acquire().await;
         let (usual, usual_rules) = (bytes.clone(), rules.clone());
-        match blocking(move || usual_rules.check(&usual, &mut Vec::new(), USUAL_BYTES)).await {
+        match blocking(move || usual_rules.check(&usual, USUAL_BYTES)).await {
             Err(Refusal::TooLarge(_)) => drop(turn),
             checked => return checked,
         }
         let _turn = self.large_turns.acquire().await;
-        blocking(move || rules.check(&bytes, &mut Vec::new(), MAX_DECOMPRESSED_BYTES)).await
+        blocking(move || rules.check(&bytes, MAX_DECOMPRESSED_BYTES)).await
     }
 }
 
@@ -121,14 +119,13 @@ impl Rules {
         }
     }
 
-    fn check(
-        &self,
-        bytes: &Bytes,
-        scratch: &mut Vec<u8>,
-        max_bytes: usize,
-    ) -> Result<Admitted, Refusal> {
+    fn check(&self, bytes: &Bytes, max_bytes: usize) -> Result<Admitted, Refusal> {
         let batch = self.check_header(bytes)?;
-        let (latest, quarantined) = self.check_records(batch.records(scratch, max_bytes)?)?;
+        let mut scratch = match batch.compression()? {
+            Compression::None => Vec::new(),
+            _ => Vec::with_capacity(unpacked_bytes(bytes).min(INLINE_PLAIN_BYTES)),
+        };
+        let (latest, quarantined) = self.check_records(batch.records(&mut scratch, max_bytes)?)?;
         let max_timestamp = match self.timestamp_type {
             TimestampType::CreateTime => latest,
             TimestampType::LogAppendTime => self.now,
@@ -283,6 +280,14 @@ impl RecordFault {
             path,
             rule,
         }
+    }
+}
+
+/// A guess at the size of a batch's records, once they are unpacked.
+fn unpacked_bytes(batch: &[u8]) -> usize {
+    match Batch::parse(batch).and_then(|batch| batch.compression()) {
+        Ok(Compression::None) | Err(_) => batch.len(),
+        Ok(_) => batch.len() * USUAL_EXPANSION,
     }
 }
 

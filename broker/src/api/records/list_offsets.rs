@@ -3,11 +3,13 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use futures_util::future::join_all;
 use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use lake_wire::batch::Compression;
 
 use super::{check_leader_epoch, readable_end};
 use crate::api::error::Verdict;
@@ -24,6 +26,11 @@ const MAX_TIMESTAMP: i64 = -3;
 const EARLIEST_LOCAL: i64 = -4;
 const LATEST_TIERED: i64 = -5;
 const EARLIEST_PENDING_UPLOAD: i64 = -6;
+
+/// Each may wait for the store, and may hold a batch unpacked.
+const LOOK_UPS_AT_ONCE: usize = 4;
+/// An uncompressed batch up to this size is searched on the connection's own thread.
+const INLINE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 struct Found {
@@ -44,24 +51,19 @@ pub(in crate::api) async fn handle(
     let repeated = repeated(named);
     let mut response = ListOffsetsResponse::default();
     for topic in &request.topics {
+        let wanted = Vec::from_iter(distinct(&topic.partitions, |each| each.partition_index));
         let mut answers = Vec::new();
-        for wanted in distinct(&topic.partitions, |each| each.partition_index) {
-            let found = match repeated.contains(&(&topic.name, wanted.partition_index)) {
-                true => Err(Refusal::InvalidRequest(
-                    "the partition is named twice".into(),
-                )),
-                false => look_up(call, &topic.name, wanted, request.isolation_level).await,
-            };
-            let mut answer = ListOffsetsPartitionResponse::default()
-                .with_partition_index(wanted.partition_index)
-                .with_error_code(found.code());
-            if let Ok(Some(Found { offset, timestamp })) = found {
-                answer = answer
-                    .with_offset(offset)
-                    .with_timestamp(timestamp)
-                    .with_leader_epoch(call.since(4, LEADER_EPOCH, -1));
-            }
-            answers.push(answer);
+        for group in wanted.chunks(LOOK_UPS_AT_ONCE) {
+            let look_ups = group.iter().map(|wanted| async {
+                let found = match repeated.contains(&(&topic.name, wanted.partition_index)) {
+                    true => Err(Refusal::InvalidRequest(
+                        "the partition is named twice".into(),
+                    )),
+                    false => look_up(call, &topic.name, wanted, request.isolation_level).await,
+                };
+                answer(call, wanted.partition_index, found)
+            });
+            answers.extend(join_all(look_ups).await);
         }
         response.topics.push(
             ListOffsetsTopicResponse::default()
@@ -70,6 +72,23 @@ pub(in crate::api) async fn handle(
         );
     }
     response
+}
+
+fn answer(
+    call: &Call<'_>,
+    index: i32,
+    found: Result<Option<Found>, Refusal>,
+) -> ListOffsetsPartitionResponse {
+    let answer = ListOffsetsPartitionResponse::default()
+        .with_partition_index(index)
+        .with_error_code(found.code());
+    match found {
+        Ok(Some(Found { offset, timestamp })) => answer
+            .with_offset(offset)
+            .with_timestamp(timestamp)
+            .with_leader_epoch(call.since(4, LEADER_EPOCH, -1)),
+        _ => answer,
+    }
 }
 
 async fn look_up(
@@ -189,7 +208,9 @@ impl Search<'_> {
     async fn records(&self, batch: Located) -> Result<Vec<Found>, Refusal> {
         let stored = self.reader.load(&[batch]).await?.swap_remove(0);
         let start = self.offsets.start;
-        blocking(move || {
+        let is_quick = stored.bytes.len() <= INLINE_BYTES
+            && matches!(stored.batch().compression(), Ok(Compression::None));
+        let search = move || {
             let mut scratch = Vec::new();
             let records = stored
                 .batch()
@@ -203,7 +224,10 @@ impl Search<'_> {
             Ok(found
                 .filter(|found| !found.as_ref().is_ok_and(|found| found.offset < start))
                 .collect::<Result<_, _>>()?)
-        })
-        .await
+        };
+        match is_quick {
+            true => search(),
+            false => blocking(search).await,
+        }
     }
 }
