@@ -118,6 +118,7 @@ impl Args {
         tokio::select! {
             () = stops.next() => {}
             failure = broker.failed() => return Err(failure.into()),
+            () = give_back_memory() => {}
         }
         tracing::info!("flushing the lake and stopping");
         tokio::select! {
@@ -175,6 +176,15 @@ fn allow_more_files() {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;
     let _ = setrlimit(Resource::Nofile, limit);
+}
+
+/// The allocator returns freed memory to the system only while it is being used, which an idle
+/// broker never does.
+async fn give_back_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        mimalloc::collect(false);
+    }
 }
 
 fn banner(broker: &Broker) -> Result<String, std::fmt::Error> {
