@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from comparison import Row, in_turn
-from confluent_kafka import OFFSET_END
 from load import (
     LARGE_BATCHES,
     Cost,
@@ -19,6 +18,7 @@ from load import (
     consume,
     consumer_for,
     cost_of,
+    follow,
     produce,
     producer_for,
     values_of,
@@ -30,34 +30,20 @@ RECORD_BYTES = 1000
 TOPICS = {"wide": (1000, 500_000), "narrow": (10, 100_000), "live": (10, 0)}
 TAILED_RECORDS, TAILED_RATE = 20_000, 10_000
 GROUPS = 10
+# A tenth of the wide topic's partitions, each to be read alone.
+TENTH = [range(first, first + 1) for first in range(0, 1000, 10)]
 
 
-def catch_up(topic: str, reads: Iterable[range], server: Server) -> Cost:
-    """Reads each range of partitions from its start, one range after another."""
-    partitions, records = TOPICS[topic]
-    consumer = consumer_for(server)
-    consumer.list_topics(topic)
+def catch_up(reads: Iterable[range], wait_ms: int, server: Server) -> Cost:
+    """Reads each range of the wide topic's partitions from its start, one after another."""
+    partitions, records = TOPICS["wide"]
+    consumer = consumer_for(server, **{"fetch.wait.max.ms": wait_ms})
+    consumer.list_topics("wide")
 
     def work() -> None:
         for wanted in reads:
-            assign(consumer, topic, wanted)
+            assign(consumer, "wide", wanted)
             consume(consumer, records // partitions * len(wanted))
-
-    cost = cost_of(server, work)
-    consumer.close()
-    return cost
-
-
-def one_at_a_time(server: Server) -> Cost:
-    """Reads a tenth of the wide topic's partitions, each alone."""
-    consumer = consumer_for(server, **{"fetch.wait.max.ms": 1})
-    consumer.list_topics("wide")
-    partitions, records = TOPICS["wide"]
-
-    def work() -> None:
-        for partition in range(0, partitions, 10):
-            assign(consumer, "wide", [partition], 0)
-            consume(consumer, records // partitions)
 
     cost = cost_of(server, work)
     consumer.close()
@@ -79,8 +65,7 @@ def tail(server: Server) -> Cost:
     """A consumer keeps up with a paced producer. Both are counted."""
     partitions = TOPICS["live"][0]
     consumer, producer = consumer_for(server), producer_for(server, "live", {})
-    assign(consumer, "live", range(partitions), OFFSET_END)
-    consumer.poll(0.7)
+    follow(consumer, "live", partitions)
 
     def paced() -> Iterable[bytes]:
         started = time.monotonic()
@@ -102,8 +87,8 @@ def tail(server: Server) -> Cost:
 
 WORK: dict[str, tuple[Callable[[Server], Cost], int]] = {
     "tailing": (tail, TAILED_RECORDS),
-    "one partition of 1,000": (one_at_a_time, TOPICS["wide"][1] // 10),
-    "all 1,000 partitions": (partial(catch_up, "wide", [range(1000)]), TOPICS["wide"][1]),
+    "one partition of 1,000": (partial(catch_up, TENTH, 1), TOPICS["wide"][1] // 10),
+    "all 1,000 partitions": (partial(catch_up, [range(1000)], 500), TOPICS["wide"][1]),
     "10 groups at once": (groups, GROUPS * TOPICS["narrow"][1]),
 }
 

@@ -12,8 +12,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from comparison import Row, in_turn
-from confluent_kafka import OFFSET_END
-from load import assign, consumer_for, produce, producer_for
+from load import consumer_for, follow, produce, producer_for
 from servers import SYNCED, Server, kafka_server, lake_server
 
 TOPIC = "timed"
@@ -36,8 +35,7 @@ def send(server: Server, rate: int) -> None:
 def percentiles(server: Server, rate: int) -> tuple[float, float]:
     """The median and the 99th percentile, in milliseconds."""
     consumer = consumer_for(server)
-    assign(consumer, TOPIC, [0], OFFSET_END)
-    consumer.poll(0.3)
+    follow(consumer, TOPIC, 1)
     sender = multiprocessing.get_context("spawn").Process(target=send, args=(server, rate))
     sender.start()
     delays = []

@@ -6,8 +6,9 @@ import random
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 from servers import Server
 
 LARGE_BATCHES: Mapping[str, int] = {"linger.ms": 50}
@@ -20,6 +21,21 @@ class Cost:
 
     cpu_seconds: float
     seconds: float
+
+
+@dataclass(frozen=True)
+class Load:
+    """One run's records, and the producer's settings."""
+
+    label: str
+    size_bytes: int
+    count: int
+    settings: Mapping[str, int]
+
+    def run(self, server: Server, topic: str, partitions: int) -> Cost:
+        producer = producer_for(server, topic, self.settings)
+        values = values_of(self.size_bytes, self.count)
+        return cost_of(server, partial(produce, producer, topic, partitions, values))
 
 
 def cost_of(server: Server, work: Callable[[], object]) -> Cost:
@@ -78,10 +94,16 @@ def consumer_for(server: Server, group: str = "reader", **settings: object) -> C
     )
 
 
-def assign(
-    consumer: Consumer, topic: str, partitions: Iterable[int], offset: int = OFFSET_BEGINNING
-) -> None:
-    consumer.assign([TopicPartition(topic, partition, offset) for partition in partitions])
+def assign(consumer: Consumer, topic: str, partitions: Iterable[int]) -> None:
+    consumer.assign([TopicPartition(topic, partition, 0) for partition in partitions])
+
+
+def follow(consumer: Consumer, topic: str, partitions: int) -> None:
+    """Has the consumer wait at the end of each partition."""
+    each = [TopicPartition(topic, partition) for partition in range(partitions)]
+    ends = [consumer.get_watermark_offsets(one)[1] for one in each]
+    consumer.assign([TopicPartition(topic, at, end) for at, end in enumerate(ends)])
+    consumer.poll(0.3)
 
 
 def consume(consumer: Consumer, count: int) -> None:

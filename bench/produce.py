@@ -5,34 +5,14 @@ import itertools
 import os
 import tempfile
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 
 from comparison import Row, in_turn
-from load import (
-    LARGE_BATCHES,
-    SINGLE_RECORDS,
-    Cost,
-    cost_of,
-    produce,
-    producer_for,
-    values_of,
-)
-from servers import SYNCED, Server, kafka_server, lake_server
+from load import LARGE_BATCHES, SINGLE_RECORDS, Load
+from servers import SYNCED, kafka_server, lake_server
 
 RUN_BYTES = 150_000_000
 PARTITIONS = (1, 100, 1000)
-
-
-@dataclass(frozen=True)
-class Load:
-    """One run's records."""
-
-    label: str
-    size_bytes: int
-    count: int
-    settings: Mapping[str, int]
 
 
 LOADS = [
@@ -43,12 +23,6 @@ LOADS = [
     Load("1 KB, one a batch", 1000, 10_000, SINGLE_RECORDS),
     Load("100 KB, one a batch", 100_000, 1000, SINGLE_RECORDS),
 ]
-
-
-def run(server: Server, topic: str, partitions: int, load: Load) -> Cost:
-    producer = producer_for(server, topic, load.settings)
-    values = values_of(load.size_bytes, load.count)
-    return cost_of(server, partial(produce, producer, topic, partitions, values))
 
 
 def synced_disk_rate() -> float:
@@ -73,10 +47,10 @@ def main() -> None:
             server.create_topic(f"{name}-{partitions}", partitions, config)
         # Enough requests for the JVM to compile their whole path.
         for _ in range(15):
-            run(kafka, "plain-100", 100, LOADS[3])
+            LOADS[3].run(kafka, "plain-100", 100)
         for load, partitions in itertools.product(LOADS, PARTITIONS):
             runs = [
-                partial(run, server, f"{name}-{partitions}", partitions, load)
+                partial(load.run, server, f"{name}-{partitions}", partitions)
                 for server, name in sides
             ]
             if load is LOADS[0]:

@@ -13,7 +13,7 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from services.kafka import kafka
-from services.process import spawn
+from services.process import HOST, free_ports, spawn
 
 SCHEMAS = Path(__file__).resolve().parent.parent / "etc" / "schema"
 # The topic config that has Kafka sync each write, as lake always does.
@@ -35,13 +35,10 @@ class Server:
         return time.clock_gettime(~self.pid << 3 | 2)
 
     def peak_megabytes(self) -> float:
-        return self._memory("VmHWM")
+        return self.megabytes("VmHWM")
 
-    def megabytes(self) -> float:
-        """Its resident memory now, with the pages of its own code."""
-        return self._memory("VmRSS")
-
-    def _memory(self, field: str) -> float:
+    def megabytes(self, field: str) -> float:
+        """One of the memory figures in /proc."""
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
@@ -57,11 +54,11 @@ class Server:
 def lake_server(schemas: Path = SCHEMAS, settings: Mapping[str, str] = {}) -> Iterator[Server]:
     """`lake broker` with its defaults but for `settings`, in a new folder."""
     with tempfile.TemporaryDirectory() as name:
-        command = [os.environ["LAKE"], "broker", "--listener-url", "tcp://127.0.0.1:0"]
+        address = f"{HOST}:{free_ports(1)[0]}"
+        command = [os.environ["LAKE"], "broker", "--listener-url", f"tcp://{address}"]
         defaults = {"SCHEMA_REGISTRY": str(schemas), "HTTP_LISTENER_URL": "tcp://127.0.0.1:0"}
         with spawn(command, Path(name), {**defaults, **settings}) as process:
             process.wait_until(lambda: "tcp://" in process.log.read_text())
-            address = process.log.read_text().partition("tcp://")[2].split()[0]
             yield Server("lake", address, process.child.pid, Path(name))
 
 
