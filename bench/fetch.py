@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from comparison import Row, in_turn
+from comparison import HEADING, Row, in_turn
 from load import (
     LARGE_BATCHES,
     Cost,
@@ -37,7 +37,7 @@ TENTH = [range(first, first + 1) for first in range(0, 1000, 10)]
 def catch_up(reads: Iterable[range], wait_ms: int, server: Server) -> Cost:
     """Reads each range of the wide topic's partitions from its start, one after another."""
     partitions, records = TOPICS["wide"]
-    consumer = consumer_for(server, **{"fetch.wait.max.ms": wait_ms})
+    consumer = consumer_for(server, wait_ms=wait_ms)
     consumer.list_topics("wide")
 
     def work() -> None:
@@ -97,6 +97,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
+    print(HEADING)
     with lake_server() as lake, kafka_server() as kafka:
         for server in (lake, kafka):
             for topic, (partitions, records) in TOPICS.items():

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from comparison import Row, in_turn
+from comparison import HEADING, Row, in_turn
 from load import consumer_for, follow, produce, producer_for
 from servers import SYNCED, Server, kafka_server, lake_server
 
@@ -55,6 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
+    print(HEADING)
     with lake_server() as lake, kafka_server() as kafka:
         lake.create_topic(TOPIC, 1)
         kafka.create_topic(TOPIC, 1, SYNCED)

@@ -81,7 +81,7 @@ def produce(producer: Producer, topic: str, partitions: int, values: Iterable[by
     producer.flush()
 
 
-def consumer_for(server: Server, group: str = "reader", **settings: object) -> Consumer:
+def consumer_for(server: Server, group: str = "reader", wait_ms: int = 500) -> Consumer:
     """One that fetches as soon as it has room, and not up to a second later."""
     return Consumer(
         {
@@ -89,7 +89,7 @@ def consumer_for(server: Server, group: str = "reader", **settings: object) -> C
             "group.id": group,
             "auto.offset.reset": "earliest",
             "fetch.queue.backoff.ms": 5,
-            **settings,
+            "fetch.wait.max.ms": wait_ms,
         }
     )
 

@@ -7,7 +7,7 @@ import tempfile
 import time
 from functools import partial
 
-from comparison import Row, in_turn
+from comparison import HEADING, Row, in_turn
 from load import LARGE_BATCHES, SINGLE_RECORDS, Load
 from servers import SYNCED, kafka_server, lake_server
 
@@ -40,6 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
+    print(HEADING)
     with lake_server() as lake, kafka_server() as kafka:
         sides = [(lake, "plain"), (kafka, "plain"), (kafka, "synced")]
         for (server, name), partitions in itertools.product(sides, PARTITIONS):
