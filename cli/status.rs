@@ -110,6 +110,12 @@ impl Args {
             );
             let lake_error = lake.iter().flat_map(|lake| &lake.error);
             problems.extend(lake_error.map(|error| format!("{name}: lake: {error}")));
+            problems.extend(lake.iter().filter_map(|lake| {
+                let (format, wanted) = (&lake.format, lake.wanted_format.as_ref()?);
+                Some(format!(
+                    "{name}: its table stays {format} until `lake rebuild {name}` makes it {wanted}"
+                ))
+            }));
         }
         page.table(["PROBLEM"], problems.into_iter().map(|problem| [problem]));
 

@@ -15,7 +15,7 @@ use crate::access::Access;
 use crate::group::Coordinator;
 use crate::ingest::{Ingest, RefusalLog};
 use crate::journal::{Journal, SegmentLimits};
-use crate::lake::{Lake, LakeStore};
+use crate::lake::{Lake, LakeFormat, LakeStore};
 use crate::membership::Membership;
 use crate::monitoring::health;
 use crate::node::Node;
@@ -50,6 +50,7 @@ impl Broker {
         if config.max_connections == 0 {
             return Err(Error::setting("--max-connections", "it must be at least 1"));
         }
+        config.lake.check()?;
         let access = Access::new(&config)?;
         let engine = Engine::of(&config)?;
         let listener = Listener::bind(&config).await?;
@@ -78,12 +79,8 @@ impl Broker {
         journal_task.spawn(writer.run());
 
         let schemas = Arc::new(Schemas::new(journal.clone(), schema_location, schema_files));
-        let (lake, lake_writer) = Lake::new(
-            journal.clone(),
-            schemas.clone(),
-            lake_store,
-            config.lake_flush_interval,
-        );
+        let (lake, lake_writer) =
+            Lake::new(journal.clone(), schemas.clone(), lake_store, config.lake);
         let membership = match cluster_address {
             Some(address) => {
                 Some(Membership::join(journal.clone(), address, lake.absolute_location()).await?)
@@ -166,9 +163,15 @@ impl Broker {
         &self.node.storage_location
     }
 
-    /// Where Parquet is written. A topic's table is `TOPIC/*/*.parquet` below it.
+    /// Where Parquet is written. A topic's table is `TOPIC/*/*.parquet` below it, or for Iceberg
+    /// the folder `TOPIC`.
     pub fn data_lake(&self) -> String {
         self.node.lake.location()
+    }
+
+    /// The format that a topic's table has, or else would get.
+    pub async fn table_format(&self, topic: &str) -> LakeFormat {
+        self.node.lake.format_of(topic).await
     }
 
     /// Where schema files are read from.
@@ -236,6 +239,7 @@ async fn supervise(
     lake.spawn(lake_writer);
     upkeep.spawn(cleaner::run(node.journal.clone()));
     upkeep.spawn(cleaner::expiry::run(node.journal.clone()));
+    upkeep.spawn(node.lake.upkeep());
     upkeep.spawn(health::probe(node.journal.clone()));
     upkeep.spawn(node.schemas.clone().follow());
     upkeep.spawn({

@@ -4,6 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::lake::{LakeFormat, LakeSettings};
+
 /// How a [`Broker`](crate::Broker) listens, stores and writes. The defaults are those of
 /// `lake broker`, but for the HTTP port, and each setting is checked when the broker starts.
 ///
@@ -17,7 +19,7 @@ pub struct Config {
     pub(crate) segment_store: Option<OsString>,
     pub(crate) schema_registry: Option<OsString>,
     pub(crate) data_lake: OsString,
-    pub(crate) lake_flush_interval: Duration,
+    pub(crate) lake: LakeSettings,
     pub(crate) max_connections: usize,
     pub(crate) shutdown_timeout: Duration,
     pub(crate) default_partitions: i32,
@@ -47,8 +49,12 @@ impl Config {
     pub const DEFAULT_SCHEMA_REGISTRY: &str = "file://./etc/schema";
     /// The default of [`Config::data_lake`].
     pub const DEFAULT_DATA_LAKE: &str = "file://./lake";
-    /// The default of [`Config::lake_flush_interval`].
+    /// The default of [`Config::lake_flush_interval`] for plain Parquet.
     pub const DEFAULT_LAKE_FLUSH_INTERVAL: Duration = Duration::from_secs(30);
+    /// The default of [`Config::lake_flush_interval`] for Iceberg tables.
+    pub const DEFAULT_ICEBERG_FLUSH_INTERVAL: Duration = Duration::from_secs(5);
+    /// The default of [`Config::lake_grace_period`].
+    pub const DEFAULT_LAKE_GRACE_PERIOD: Duration = Duration::from_secs(3600);
     /// The default of [`Config::max_connections`].
     pub const DEFAULT_MAX_CONNECTIONS: usize = 10_000;
     /// The default of [`Config::shutdown_timeout`].
@@ -101,7 +107,20 @@ impl Config {
 
     /// The longest that a record waits for its file. Zero writes a file for each record batch.
     pub fn lake_flush_interval(mut self, interval: Duration) -> Self {
-        self.lake_flush_interval = interval;
+        self.lake.flush_interval = Some(interval);
+        self
+    }
+
+    /// The format of new tables, unless a topic's `lake.format` says otherwise.
+    pub fn lake_format(mut self, format: LakeFormat) -> Self {
+        self.lake.format = format;
+        self
+    }
+
+    /// How long an Iceberg table keeps the files that it no longer needs: the longest that a query
+    /// may safely run.
+    pub fn lake_grace_period(mut self, period: Duration) -> Self {
+        self.lake.grace_period = period;
         self
     }
 
@@ -158,7 +177,7 @@ impl Default for Config {
             segment_store: None,
             schema_registry: None,
             data_lake: Self::DEFAULT_DATA_LAKE.into(),
-            lake_flush_interval: Self::DEFAULT_LAKE_FLUSH_INTERVAL,
+            lake: LakeSettings::default(),
             max_connections: Self::DEFAULT_MAX_CONNECTIONS,
             shutdown_timeout: Self::DEFAULT_SHUTDOWN_TIMEOUT,
             default_partitions: 1,

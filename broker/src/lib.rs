@@ -38,6 +38,7 @@ mod group;
 mod http;
 mod ingest;
 mod journal;
+#[cfg_attr(not(feature = "iceberg"), allow(dead_code, unused_imports))]
 mod lake;
 mod location;
 mod membership;
@@ -55,6 +56,6 @@ mod task;
 pub use broker::Broker;
 pub use config::Config;
 pub use error::Error;
-pub use lake::download_table;
+pub use lake::{LakeFormat, download_table};
 pub use schemas::read_schema_folder;
 pub use storage::StorageError;

@@ -10,7 +10,7 @@ use crate::access::Access;
 use crate::group::Coordinator;
 use crate::ingest::{Ingest, RefusalLog};
 use crate::journal::Journal;
-use crate::lake::Lake;
+use crate::lake::{Lake, check_configs};
 use crate::schemas::Schemas;
 use crate::server::{Admission, Budget, Endpoint};
 use crate::state::{Configs, Entry, Refusal, TopicId};
@@ -53,6 +53,8 @@ impl Node {
             .check_new_topic(name, partition_count)?;
         let id = TopicId::random();
         let (schema, _unchanged) = self.schemas.for_new_topic(name, &configs).await;
+        let columns = schema.as_ref().map(|new| Arc::new(new.columns.clone()));
+        check_configs(&configs, columns.as_ref())?;
         let described = schema
             .as_ref()
             .map_or("no schema".into(), |schema| schema.source.describe());

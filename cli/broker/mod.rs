@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
-use lake_broker::{Broker, Config};
+use lake_broker::{Broker, Config, LakeFormat};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -50,13 +50,17 @@ pub struct Args {
     #[arg(long, env, value_name = "LOCATION", default_value = Config::DEFAULT_DATA_LAKE)]
     data_lake: OsString,
 
-    /// The format of the lake's tables
-    #[arg(long, env, value_name = "FORMAT", default_value = "parquet", value_parser = ["parquet"])]
-    lake_format: String,
+    /// The format of new tables: parquet or iceberg
+    #[arg(long, env, value_name = "FORMAT", default_value_t)]
+    lake_format: LakeFormat,
 
-    /// The longest that a record waits for its file; 0 writes a file for each batch
-    #[arg(long, env, value_name = "DURATION", default_value_t = Config::DEFAULT_LAKE_FLUSH_INTERVAL.into())]
-    lake_flush_interval: humantime::Duration,
+    /// The longest that a record waits for its file; 0 writes a file for each batch [default: 30s, or 5s for Iceberg]
+    #[arg(long, env, value_name = "DURATION")]
+    lake_flush_interval: Option<humantime::Duration>,
+
+    /// How long an Iceberg table keeps the files that it no longer needs, for running queries
+    #[arg(long, env, value_name = "DURATION", default_value_t = Config::DEFAULT_LAKE_GRACE_PERIOD.into())]
+    lake_grace_period: humantime::Duration,
 
     /// The partitions of a topic that is created on first use [default: KAFKA_NUM_PARTITIONS, or 1]
     #[arg(long, env, value_name = "COUNT")]
@@ -113,7 +117,7 @@ impl Args {
         let mut stops = Signals::new().context("cannot listen for signals")?;
         let broker = Broker::start(self.config()).await?;
         // A broker whose output has gone nowhere can still serve.
-        let _ = io::stdout().write_all(banner(&broker)?.as_bytes());
+        let _ = io::stdout().write_all(banner(&broker).await?.as_bytes());
 
         tokio::select! {
             () = stops.next() => {}
@@ -134,12 +138,16 @@ impl Args {
             .storage_engine(self.storage_engine)
             .schema_registry(self.schema_registry)
             .data_lake(self.data_lake)
-            .lake_flush_interval(Duration::from(self.lake_flush_interval))
+            .lake_format(self.lake_format)
+            .lake_grace_period(self.lake_grace_period.into())
             .max_connections(self.max_connections)
             .shutdown_timeout(self.shutdown_timeout.into())
             .auto_create_topics(self.auto_create_topics)
             .initial_rebalance_delay(self.initial_rebalance_delay.into())
             .allow_anonymous(self.allow_anonymous);
+        if let Some(interval) = self.lake_flush_interval {
+            config = config.lake_flush_interval(Duration::from(interval));
+        }
         if let Some(location) = self.segment_store {
             config = config.segment_store(location);
         }
@@ -187,7 +195,7 @@ async fn give_back_memory() {
     }
 }
 
-fn banner(broker: &Broker) -> Result<String, std::fmt::Error> {
+async fn banner(broker: &Broker) -> Result<String, std::fmt::Error> {
     let (lake, schemas) = (broker.data_lake(), broker.schemas());
     let mut banner = String::new();
     writeln!(banner, "listening   tcp://{}", broker.address())?;
@@ -205,6 +213,16 @@ fn banner(broker: &Broker) -> Result<String, std::fmt::Error> {
         .find(|(topic, _)| topic == "orders")
         .or(schemas.first());
     match example {
+        Some((topic, _)) if broker.table_format(topic).await == LakeFormat::Iceberg => {
+            let folder = format!("{lake}/{topic}").replace('\'', "''");
+            writeln!(
+                banner,
+                "query       SELECT * FROM iceberg_scan('{folder}');"
+            )?;
+            if let Some(url) = broker.http_url() {
+                writeln!(banner, "catalog     {url}/iceberg")?;
+            }
+        }
         Some((topic, _)) => {
             let glob = format!("{lake}/{topic}/*/*.parquet").replace('\'', "''");
             writeln!(

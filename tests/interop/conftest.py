@@ -16,6 +16,8 @@ from services.postgres import Postgres
 pytest.register_assert_rewrite("support")
 
 from support.cluster import Cluster
+from support.iceberg import Sql, sql_engine
+from support.programs import CACHE
 
 # AWS's SDK, inside pyarrow, would otherwise ask the cloud's metadata address for a region.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -72,6 +74,22 @@ def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:
 def postgres(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Postgres]:
     """Real PostgreSQL."""
     with postgres_service.postgres(tmp_path_factory.mktemp("postgres")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def duckdb_iceberg(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sql]:
+    """DuckDB with its Iceberg extension."""
+    with sql_engine("duckdb", tmp_path_factory.mktemp("duckdb")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sql]:
+    """Spark with Iceberg's runtime, if `install spark` has been run."""
+    if not (CACHE / "spark.installed").exists():
+        pytest.skip("Spark is installed only by `tests/interop/install spark`")
+    with sql_engine("spark", tmp_path_factory.mktemp("spark")) as started:
         yield started
 
 

@@ -153,6 +153,11 @@ pub struct TopicStatus {
 /// How far a topic's table has come.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LakeStatus {
+    /// `parquet` or `iceberg`.
+    #[serde(default)]
+    pub format: String,
+    /// The format that the settings ask for, if it is another. `lake rebuild` makes the change.
+    pub wanted_format: Option<String>,
     /// The rows in the table.
     pub rows: u64,
     /// The rows in the table of rejects.

@@ -119,7 +119,10 @@ async fn carry_out(node: &Node, request: ControlRequest) -> Result<ControlRespon
 
 fn topic_status(node: &Node, state: &State, topic: &Topic) -> TopicStatus {
     let partitions = || topic.partitions.iter();
+    let (format, wanted) = node.lake.formats(topic);
     let lake = (topic.lands() || !topic.table_is_unused()).then(|| LakeStatus {
+        format: format.to_string(),
+        wanted_format: (wanted != format).then(|| wanted.to_string()),
         rows: partitions()
             .map(|partition| partition.lake.table.rows)
             .sum(),

@@ -1,5 +1,7 @@
-//! The HTTP port: `/health`, `/metrics`, and Confluent's Schema Registry API.
+//! The HTTP port: `/health`, `/metrics`, Confluent's Schema Registry API and Iceberg's catalog.
 
+#[cfg(feature = "iceberg")]
+mod catalog;
 mod guard;
 mod monitoring;
 mod permit;
@@ -109,6 +111,10 @@ async fn answer(
     let _room = OptionFuture::from(has_body.then(|| BODIES.acquire())).await;
     let body = Limited::new(body, usize::from(has_body) * (MAX_BODY_MEBIBYTES << 20));
     let call = Call::read(Request::from_parts(head, body)).await?;
+    #[cfg(feature = "iceberg")]
+    if let Some(response) = catalog::answer(node, principal.as_ref(), &call).await {
+        return Ok(response);
+    }
     let permit = permit::authorize(node, principal.as_ref(), &call)?;
     if let Some(response) = monitoring::answer(node, &call) {
         return Ok(response);

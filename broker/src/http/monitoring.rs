@@ -30,7 +30,7 @@ fn metrics(node: &Node) -> Response<Full<Bytes>> {
     typed(metrics::CONTENT_TYPE, metrics::render(node))
 }
 
-fn typed(content_type: &'static str, body: String) -> Response<Full<Bytes>> {
+pub(super) fn typed(content_type: &'static str, body: String) -> Response<Full<Bytes>> {
     let mut response = Response::new(Full::from(body));
     let content_type = HeaderValue::from_static(content_type);
     response.headers_mut().insert(CONTENT_TYPE, content_type);

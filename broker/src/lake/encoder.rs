@@ -18,7 +18,7 @@ use crate::journal::StoredBatch;
 use crate::state::{FileChain, LakeProgress, PartitionId, Table};
 
 /// A file takes no further batch past this size. It is built in memory, and sent in one piece.
-const FULL_FILE_BYTES: usize = 32 << 20;
+pub(super) const FULL_FILE_BYTES: usize = 32 << 20;
 /// Rows go from Arrow to Parquet in steps of this many, or of this many bytes of records.
 const STEP_ROWS: usize = 4096;
 const STEP_BYTES: usize = 2 << 20;

@@ -4,9 +4,13 @@
 
 mod download;
 mod encoder;
+mod format;
+#[cfg_attr(not(feature = "iceberg"), path = "iceberg/absent.rs")]
+mod iceberg;
 mod job;
 mod metadata_column;
 mod parquet_file;
+mod plain;
 mod policy;
 mod rejects;
 mod scheduler;
@@ -23,13 +27,16 @@ use lake_schema::Columns;
 use parking_lot::Mutex;
 use tokio::sync::{RwLock, mpsc, oneshot};
 
+pub use format::LakeFormat;
+pub(crate) use format::{LakeSettings, Partitioning, check_configs};
 pub(crate) use metadata_column::check_metadata;
 use scheduler::{Command, Persistence, Scheduler};
-pub(crate) use store::LakeStore;
 use store::TableName;
+pub(crate) use store::{LakeStore, topic_of_table};
 
 use crate::clock::now_ms;
 use crate::journal::Journal;
+use crate::monitoring::metrics::Histogram;
 use crate::schemas::Schemas;
 use crate::state::{Entry, Refusal, Topic, TopicId, check_topic_name};
 use crate::storage::StorageError;
@@ -47,12 +54,19 @@ struct Shared {
     journal: Journal,
     schemas: Arc<Schemas>,
     store: LakeStore,
+    settings: LakeSettings,
+    /// The format that each topic's table was found to have, or was begun in.
+    formats: Mutex<HashMap<TopicId, LakeFormat>>,
+    iceberg: iceberg::Tables,
+    iceberg_commit_seconds: Histogram,
     /// Jobs share it; moving or deleting a table's files takes it alone.
     files: RwLock<()>,
     /// The columns of the files that earlier topics of the same name left in each topic's folder.
     inherited: Mutex<HashMap<TopicId, Arc<[Columns]>>>,
     /// Why each failing topic's last write failed.
     failures: Mutex<HashMap<TopicId, String>>,
+    /// The same for compaction, and for the sweep.
+    upkeep_failures: Mutex<[HashMap<TopicId, String>; 2]>,
 }
 
 /// Why a write to the lake failed. Every one is worth trying again.
@@ -71,6 +85,11 @@ enum LakeError {
          `lake rebuild` sets the table aside and writes it from the log"
     )]
     Diverged(String),
+    #[error(
+        "the schema does not fit the files that an earlier topic left in its folder: {0}; \
+         `lake rebuild` sets them aside"
+    )]
+    Inherited(lake_schema::ColumnConflict),
     #[error("{0}")]
     Schema(String),
     #[error("{0}")]
@@ -100,19 +119,51 @@ impl Lake {
         journal: Journal,
         schemas: Arc<Schemas>,
         store: LakeStore,
-        flush_interval: Duration,
+        settings: LakeSettings,
     ) -> (Self, impl Future<Output = ()> + use<>) {
         let shared = Arc::new(Shared {
             journal,
             schemas,
             store,
+            settings,
+            formats: Mutex::default(),
+            iceberg: Default::default(),
+            iceberg_commit_seconds: Histogram::default(),
+            upkeep_failures: Mutex::default(),
             files: RwLock::default(),
             inherited: Default::default(),
             failures: Mutex::default(),
         });
         let (commands, inbox) = mpsc::unbounded_channel();
-        let scheduler = Scheduler::new(shared.clone(), flush_interval);
+        let scheduler = Scheduler::new(shared.clone());
         (Self { shared, commands }, scheduler.run(inbox))
+    }
+
+    /// The task that merges the small files of Iceberg tables, and deletes what they no longer need.
+    pub(crate) fn upkeep(&self) -> impl Future<Output = ()> + use<> {
+        iceberg::keep_up(self.shared.clone())
+    }
+
+    /// The format that a topic's table is known to have, and the one that its settings ask for.
+    pub(crate) fn formats(&self, topic: &Topic) -> (LakeFormat, LakeFormat) {
+        let wanted = self.shared.settings.wanted(topic.settings.configs());
+        (self.shared.likely_format(topic), wanted)
+    }
+
+    /// The format of the table of this name, which need not exist. Waits little for the lake.
+    pub(crate) async fn format_of(&self, name: &str) -> LakeFormat {
+        let found = tokio::time::timeout(store::CHECK_TIMEOUT, self.shared.find_format(name)).await;
+        let state = self.shared.journal.state();
+        match (found, state.topic_named(name)) {
+            (Ok(Ok(Some(format))), _) => format,
+            (_, Ok(topic)) => self.shared.likely_format(topic),
+            _ => self.shared.settings.format,
+        }
+    }
+
+    /// How long new rows took from their encoded files to being visible in an Iceberg table.
+    pub(crate) fn iceberg_commit_seconds(&self) -> &Histogram {
+        &self.shared.iceberg_commit_seconds
     }
 
     pub(crate) fn location(&self) -> String {
@@ -125,7 +176,11 @@ impl Lake {
     }
 
     pub(crate) fn failure(&self, topic: TopicId) -> Option<String> {
-        self.shared.failures.lock().get(&topic).cloned()
+        let of_writing = self.shared.failures.lock().get(&topic).cloned();
+        of_writing.or_else(|| {
+            let of_upkeep = self.shared.upkeep_failures.lock();
+            of_upkeep.iter().find_map(|all| all.get(&topic).cloned())
+        })
     }
 
     /// Waits until what is stored now is in the lake, through any failures, for up to `timeout`.
@@ -185,10 +240,11 @@ impl Lake {
             .map_err(|refusal| refusal.to_string())?;
         let mut deleted = 0;
         for table in TableName::both(name) {
-            deleted += store
-                .delete_table(&table)
-                .await
-                .map_err(|error| error.to_string())?;
+            let both = async {
+                let plain = store.delete_table(&table).await?;
+                Ok(plain + iceberg::delete_table(&self.shared, &table).await?)
+            };
+            deleted += both.await.map_err(|error: LakeError| error.to_string())?;
         }
         let freed = journal.commit(Entry::FreeFolder(name.into())).await;
         freed.map_err(|refusal| refusal.to_string())?;
@@ -228,13 +284,15 @@ impl Lake {
         let suffix = format!("@before-{}", now_ms());
         let mut set_aside = None;
         for table in TableName::both(name) {
-            let moved = store
-                .set_aside(&table, &suffix)
-                .await
-                .map_err(|error| error.to_string())?;
+            let both = async {
+                let plain = store.set_aside(&table, &suffix).await?;
+                Ok(plain.or(iceberg::set_aside(&self.shared, &table, &suffix).await?))
+            };
+            let moved = both.await.map_err(|error: LakeError| error.to_string())?;
             set_aside = set_aside.or(moved);
         }
         inherited.lock().remove(&topic);
+        self.shared.formats.lock().remove(&topic);
         let restarted = journal.commit(Entry::RestartTable { topic, schema }).await;
         restarted.map_err(|refusal| refusal.to_string())?;
         let _ = self.commands.send(Command::Look);
@@ -274,7 +332,8 @@ impl Lake {
             },
             reads_footers: false,
         };
-        job.run().await.map_err(|failure| failure.to_string())
+        let done = job::run(&self.shared, vec![job]).await;
+        done.map_err(|failure| failure.to_string())
     }
 
     /// Nothing here can keep another broker from adding a file to a table that is being moved.

@@ -14,7 +14,7 @@ pub(super) const FULL_FILE_LOG_BYTES: u64 = 128 << 20;
 
 /// Watches one topic for a pause in its traffic.
 pub(super) struct Quiet {
-    flush_interval: Duration,
+    pub(super) flush_interval: Duration,
     /// The sum of the topic's end offsets, and since when it has stood still.
     seen: (i64, Instant),
     /// The sum when a pause was last acted on.

@@ -8,9 +8,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tracing::{error, info};
 
-use super::job::{Job, Span};
+use super::job::{self, Job, Span};
 use super::policy::{self, FULL_FILE_LOG_BYTES, Quiet};
-use super::{LakeError, Shared};
+use super::{LakeError, LakeFormat, Shared};
 use crate::state::{PartitionId, Seat, State, Topic, TopicId};
 
 /// How often the log is looked at while records are waiting.
@@ -45,12 +45,13 @@ pub(super) enum Persistence {
 
 pub(super) struct Scheduler {
     shared: Arc<Shared>,
-    flush_interval: Duration,
+    /// Whether each record batch is written at once, by itself.
+    is_eager: bool,
     topics: HashMap<TopicId, Quiet>,
     slots: HashMap<PartitionId, Slot>,
     /// The partitions that are due, in the order they became so.
     queue: VecDeque<PartitionId>,
-    jobs: JoinSet<(PartitionId, u64, Result<(), LakeError>)>,
+    jobs: JoinSet<(Vec<PartitionId>, u64, Result<(), LakeError>)>,
     job_log_bytes: u64,
     flushes: Vec<Flush>,
 }
@@ -89,10 +90,10 @@ struct Flush {
 }
 
 impl Scheduler {
-    pub(super) fn new(shared: Arc<Shared>, flush_interval: Duration) -> Self {
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
         Self {
+            is_eager: shared.settings.flush_interval == Some(Duration::ZERO),
             shared,
-            flush_interval,
             topics: HashMap::new(),
             slots: HashMap::new(),
             queue: VecDeque::new(),
@@ -112,7 +113,7 @@ impl Scheduler {
                 let waiting = self.look(&journal.state(), now);
                 // After a look that found nothing, the next append is worth a prompt one; but a
                 // busy topic without a schema must not cause a look for each of its commits.
-                watching = self.flush_interval.is_zero() || (!waiting && !watching);
+                watching = self.is_eager || (!waiting && !watching);
                 next_look = now
                     + if watching && !waiting {
                         IDLE_TICK
@@ -135,10 +136,16 @@ impl Scheduler {
                     next_look = now;
                 }
                 Some(ended) = self.jobs.join_next() => {
-                    let (partition, log_bytes, result) =
+                    let (partitions, log_bytes, result) =
                         ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic()));
                     self.job_log_bytes -= log_bytes;
-                    self.end_job(&journal.state(), partition, result);
+                    let state = journal.state();
+                    for &partition in &partitions {
+                        self.end_job(&state, partition, &result);
+                    }
+                    if let (Ok(()), Some(partition)) = (result, partitions.first()) {
+                        self.note_success(&state, partition.topic);
+                    }
                 }
                 () = journal.watchers().any_appended(), if watching => next_look = now,
                 () = tokio::time::sleep_until(next_look.into()) => {}
@@ -157,6 +164,7 @@ impl Scheduler {
         self.slots
             .retain(|id, slot| matches!(slot.stage, Stage::Running { .. }) || has_table(id.topic));
         self.shared.failures.lock().retain(|id, _| has_table(*id));
+        self.shared.formats.lock().retain(|id, _| has_table(*id));
         self.shared.inherited.lock().retain(|id, _| has_table(*id));
         for flush in &mut self.flushes {
             flush.goals.retain(|id, _| has_table(id.topic));
@@ -169,18 +177,33 @@ impl Scheduler {
     }
 
     fn look_at(&mut self, topic: &Topic, seat: Option<Seat>, now: Instant) -> bool {
-        let interval = self.flush_interval;
+        let format = self.shared.likely_format(topic);
+        let interval = self.shared.settings.flush_interval(format);
         let quiet = self
             .topics
             .entry(topic.id)
             .or_insert_with(|| Quiet::new(interval, now));
+        quiet.flush_interval = interval;
         let end = topic
             .partitions
             .iter()
             .map(|partition| topic.lake_end(partition))
             .sum();
         let mut waiting = topic.lake_lag() > 0;
-        let all_due = topic.deleted || (waiting && quiet.is_due(end, now));
+        let mut all_due = topic.deleted || (waiting && quiet.is_due(end, now));
+        // One commit serves them all, so none waits for a later one.
+        if format == LakeFormat::Iceberg && waiting {
+            all_due |= topic.each_partition().any(|(id, partition)| {
+                self.slots.get(&id).is_some_and(|slot| {
+                    let has_more =
+                        topic.lake_end(partition) > slot.goal.max(partition.lake.next_offset);
+                    has_more
+                        && slot
+                            .waiting_since
+                            .is_some_and(|since| now - since >= interval)
+                })
+            });
+        }
 
         for (id, partition) in topic.each_partition() {
             // A flush writes other brokers' partitions too, which is harmless.
@@ -196,7 +219,8 @@ impl Scheduler {
                 let waited = now - *slot.waiting_since.get_or_insert(now);
                 let log_bytes = partition.log.bytes_from(next.max(slot.goal));
                 if all_due || policy::is_ripe(waited, log_bytes, interval) {
-                    (slot.goal, slot.waiting_since) = (end, None);
+                    // Whatever the next look finds has waited from now at the most.
+                    (slot.goal, slot.waiting_since) = (end, Some(now));
                 }
             } else {
                 slot.waiting_since = None;
@@ -220,42 +244,60 @@ impl Scheduler {
         while self.jobs.len() < MAX_JOBS
             && let Some(&id) = self.queue.front()
         {
-            let backlog = state
-                .stored_partition(id)
-                .map(|stored| stored.log.bytes_from(stored.lake.next_offset));
-            let log_bytes = backlog.unwrap_or(0).min(FULL_FILE_LOG_BYTES);
+            let backlog = |id| {
+                let stored = state.stored_partition(id);
+                let bytes = stored.map(|stored| stored.log.bytes_from(stored.lake.next_offset));
+                bytes.unwrap_or(0).min(FULL_FILE_LOG_BYTES)
+            };
+            let mut log_bytes = backlog(id);
             if self.job_log_bytes + log_bytes > MAX_JOB_LOG_BYTES {
                 return;
             }
             self.queue.pop_front();
-            let Some(slot) = self.slots.get_mut(&id) else {
-                continue;
-            };
-            let reads_footers = !slot.checked;
-            (slot.stage, slot.checked) = (
-                Stage::Running {
-                    since: Instant::now(),
-                },
-                true,
-            );
-            let span = match self.flush_interval.is_zero() {
-                true => Span::OneBatch,
-                false => Span::OneFile,
-            };
-            let job = Job {
-                shared: self.shared.clone(),
-                partition: id,
-                goal: slot.goal,
-                span,
-                reads_footers,
-            };
+            let mut partitions = vec![id];
+            let topic = state.stored_topic(id.topic);
+            if topic.is_some_and(|topic| self.shared.likely_format(topic) == LakeFormat::Iceberg) {
+                // The topic's other partitions share the file, as far as they fit.
+                let room = FULL_FILE_LOG_BYTES.min(MAX_JOB_LOG_BYTES - self.job_log_bytes);
+                self.queue.retain(|&other| {
+                    let joins = other.topic == id.topic && log_bytes + backlog(other) <= room;
+                    if joins {
+                        log_bytes += backlog(other);
+                        partitions.push(other);
+                    }
+                    !joins
+                });
+            }
+            let jobs: Vec<_> = partitions
+                .iter()
+                .filter_map(|id| self.new_job(*id))
+                .collect();
+            let partitions = jobs.iter().map(|job| job.partition).collect();
+            let shared = self.shared.clone();
             self.job_log_bytes += log_bytes;
             self.jobs
-                .spawn(async move { (id, log_bytes, job.run().await) });
+                .spawn(async move { (partitions, log_bytes, job::run(&shared, jobs).await) });
         }
     }
 
-    fn end_job(&mut self, state: &State, id: PartitionId, result: Result<(), LakeError>) {
+    fn new_job(&mut self, partition: PartitionId) -> Option<Job> {
+        let slot = self.slots.get_mut(&partition)?;
+        slot.stage = Stage::Running {
+            since: Instant::now(),
+        };
+        Some(Job {
+            shared: self.shared.clone(),
+            partition,
+            goal: slot.goal,
+            span: match self.is_eager {
+                true => Span::OneBatch,
+                false => Span::OneFile,
+            },
+            reads_footers: !std::mem::replace(&mut slot.checked, true),
+        })
+    }
+
+    fn end_job(&mut self, state: &State, id: PartitionId, result: &Result<(), LakeError>) {
         let slot = self
             .slots
             .get_mut(&id)
@@ -277,7 +319,7 @@ impl Scheduler {
                 retry_at: Instant::now() + RETRY_DELAY,
             };
             slot.checked = false;
-            return self.note_failure(topic, &failure);
+            return self.note_failure(topic, failure);
         }
 
         let reached =
@@ -296,14 +338,20 @@ impl Scheduler {
                 flush.goals.remove(&id);
             }
         }
+    }
+
+    fn note_success(&self, state: &State, topic: TopicId) {
+        let Some(topic) = state.stored_topic(topic) else {
+            return;
+        };
         let mut failures = self.shared.failures.lock();
         let failed = |(id, _)| {
             self.slots
                 .get(&id)
                 .is_some_and(|slot| matches!(slot.stage, Stage::Failed { .. }))
         };
-        if failures.contains_key(&id.topic) && !topic.each_partition().any(failed) {
-            failures.remove(&id.topic);
+        if failures.contains_key(&topic.id) && !topic.each_partition().any(failed) {
+            failures.remove(&topic.id);
             info!("the lake takes the records of {} again", topic.name);
         }
     }

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::FooterTail;
 use uuid::Uuid;
@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::LakeError;
 use super::parquet_file::Footer;
 use crate::location::Location;
-use crate::state::PartitionId;
+use crate::state::{PartitionId, check_topic_name};
 use crate::storage::explain_s3;
 
 /// Where a local file lies until it is whole: not in its table's folder, all of which pandas reads.
@@ -23,16 +23,24 @@ use crate::storage::explain_s3;
 const STAGING: &str = "@staging";
 /// A staged file this old was left by a crash, and is not another broker's work in progress.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
-const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_FOLDER_BYTES: usize = 255;
 
+/// The names by which an Iceberg table is known, also in a build that cannot write one.
+pub(super) const METADATA: &str = "metadata";
+pub(super) const VERSION_HINT: &str = "version-hint.text";
+pub(super) const VERSION_SUFFIX: &str = ".metadata.json";
+
+#[derive(Clone)]
 pub(crate) struct LakeStore {
     location: Location,
+    /// The same, as it reads from any working directory.
+    absolute: Location,
     store: Arc<dyn ObjectStore>,
 }
 
 /// The folder of a table.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct TableName(String);
 
 /// `TABLE/PARTITION/START-TOPIC.parquet`. The topic's id keeps a recreated topic's files apart.
@@ -45,7 +53,7 @@ pub(super) struct FileKey {
 
 /// The outcome of creating a file.
 pub(super) enum Created {
-    Yes,
+    Yes { e_tag: Option<String> },
     AlreadyThere,
 }
 
@@ -63,7 +71,12 @@ impl LakeStore {
             // Leftovers only take space, so failing to remove them stops nothing.
             let _ = remove_abandoned(&path.join(STAGING));
         }
+        let absolute = match &location {
+            Location::Folder(path) if let Ok(path) = path.canonicalize() => Location::Folder(path),
+            other => other.clone(),
+        };
         Ok(Self {
+            absolute,
             store: location.object_store(s3_options)?,
             location,
         })
@@ -95,17 +108,26 @@ impl LakeStore {
 
     #[cfg(test)]
     pub(crate) fn in_memory(store: Arc<object_store::memory::InMemory>) -> Self {
-        let location = Location::Memory;
-        Self { location, store }
+        Self {
+            location: Location::Memory,
+            absolute: Location::Memory,
+            store,
+        }
     }
 
     pub(super) fn absolute_location(&self) -> String {
-        match &self.location {
-            Location::Folder(path) if let Ok(path) = path.canonicalize() => {
-                path.display().to_string()
-            }
-            other => other.to_string(),
+        self.absolute.to_string()
+    }
+
+    pub(super) fn local_folder(&self) -> Option<&std::path::Path> {
+        match &self.absolute {
+            Location::Folder(path) => Some(path),
+            _ => None,
         }
+    }
+
+    pub(super) fn objects(&self) -> &dyn ObjectStore {
+        &*self.store
     }
 
     pub(super) fn location(&self) -> String {
@@ -123,28 +145,39 @@ impl LakeStore {
         key: &FileKey,
         payload: PutPayload,
     ) -> Result<Created, LakeError> {
-        let path = key.path(table);
+        self.create_at(&key.path(table), payload).await
+    }
+
+    /// The same, at any path.
+    pub(super) async fn create_at(
+        &self,
+        path: &Path,
+        payload: PutPayload,
+    ) -> Result<Created, LakeError> {
         let created = match self.location {
-            Location::Folder(_) => self.create_by_link(&path, payload).await,
+            Location::Folder(_) => self.create_by_link(path, payload).await,
             _ => self
                 .store
-                .put_opts(&path, payload, PutMode::Create.into())
+                .put_opts(path, payload, PutMode::Create.into())
                 .await
-                .map(drop),
+                .map(|put| put.e_tag),
         };
         match created {
-            Ok(()) => Ok(Created::Yes),
+            Ok(e_tag) => Ok(Created::Yes { e_tag }),
             Err(Error::AlreadyExists { .. }) => Ok(Created::AlreadyThere),
-            Err(cause) => Err(self.failed("write", &path)(cause)),
+            Err(cause) => Err(self.failed("write", path)(cause)),
         }
     }
 
     pub(super) async fn exists(&self, table: &TableName, key: &FileKey) -> Result<bool, LakeError> {
-        let path = key.path(table);
-        match self.store.head(&path).await {
-            Ok(_) => Ok(true),
-            Err(Error::NotFound { .. }) => Ok(false),
-            Err(cause) => Err(self.failed("read", &path)(cause)),
+        Ok(self.find(&key.path(table)).await?.is_some())
+    }
+
+    pub(super) async fn find(&self, path: &Path) -> Result<Option<ObjectMeta>, LakeError> {
+        match self.store.head(path).await {
+            Ok(file) => Ok(Some(file)),
+            Err(Error::NotFound { .. }) => Ok(None),
+            Err(cause) => Err(self.failed("read", path)(cause)),
         }
     }
 
@@ -153,9 +186,53 @@ impl LakeStore {
         table: &TableName,
         key: &FileKey,
     ) -> Result<bytes::Bytes, LakeError> {
-        let path = key.path(table);
-        let read = async { self.store.get(&path).await?.bytes().await };
-        read.await.map_err(self.failed("read", &path))
+        self.get(&key.path(table)).await
+    }
+
+    pub(super) async fn get(&self, path: &Path) -> Result<bytes::Bytes, LakeError> {
+        let read = async { self.store.get(path).await?.bytes().await };
+        read.await.map_err(self.failed("read", path))
+    }
+
+    /// The names of the folders in a table's folder, or in the lake's. In order.
+    pub(super) async fn folders(
+        &self,
+        table: Option<&TableName>,
+    ) -> Result<Vec<String>, LakeError> {
+        let folder = table.map(TableName::path).unwrap_or_default();
+        let listed = self.store.list_with_delimiter(Some(&folder)).await;
+        let folders = listed
+            .map_err(self.failed("list", &folder))?
+            .common_prefixes;
+        let names = folders.iter().filter_map(Path::filename).map(String::from);
+        let mut names: Vec<_> = names.collect();
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    pub(super) async fn holds_parquet(&self, table: &TableName) -> Result<bool, LakeError> {
+        let is_ours = |path: &Path| FileKey::parse(path).is_some();
+        for folder in self.folders(Some(table)).await? {
+            if folder.parse::<i32>().is_ok()
+                && self.holds(table.path().join(folder), is_ours).await?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) async fn holds_iceberg(&self, table: &TableName) -> Result<bool, LakeError> {
+        let folder = table.path().join(METADATA);
+        let is_version = |path: &Path| path.as_ref().ends_with(VERSION_SUFFIX);
+        let hint = self.find(&folder.clone().join(VERSION_HINT)).await?;
+        Ok(hint.is_some() || self.holds(folder, is_version).await?)
+    }
+
+    async fn holds(&self, folder: Path, is_it: impl Fn(&Path) -> bool) -> Result<bool, LakeError> {
+        let files = self.store.list(Some(&folder));
+        let found = files.try_any(|file| std::future::ready(is_it(&file.location)));
+        found.await.map_err(self.failed("list", &folder))
     }
 
     pub(super) async fn footer(
@@ -213,15 +290,30 @@ impl LakeStore {
     pub(super) async fn delete_table(&self, table: &TableName) -> Result<u64, LakeError> {
         let paths = self.paths(&table.path()).await?;
         let count = paths.len() as u64;
+        self.delete_all(table, paths).await?;
+        self.remove_empty_folders(&table.path());
+        Ok(count)
+    }
+
+    /// A file that is gone already is no failure.
+    pub(super) async fn delete(&self, path: &Path) -> Result<(), LakeError> {
+        gone(self.store.delete(path).await).map_err(self.failed("delete", path))
+    }
+
+    /// The same for many of a table's files, in any order.
+    pub(super) async fn delete_all(
+        &self,
+        table: &TableName,
+        paths: Vec<Path>,
+    ) -> Result<(), LakeError> {
         let deletions = self
             .store
             .delete_stream(futures_util::stream::iter(paths).map(Ok).boxed());
         deletions
-            .try_for_each(async |_| Ok(()))
+            .map(gone)
+            .try_collect()
             .await
-            .map_err(self.failed("delete", &table.path()))?;
-        self.remove_empty_folders(table);
-        Ok(count)
+            .map_err(self.failed("delete", &table.path()))
     }
 
     /// Moves a table's files to a folder of its name and `suffix`, which it names if there were any.
@@ -230,7 +322,7 @@ impl LakeStore {
         table: &TableName,
         suffix: &str,
     ) -> Result<Option<String>, LakeError> {
-        let aside = TableName::suffixed(&table.0, suffix).path();
+        let aside = table.with_suffix(suffix).path();
         let mut paths = self.paths(&table.path()).await?;
         // Newest first, so that a move that is cut short leaves each partition's files unbroken.
         paths.sort_unstable_by(|a, b| b.cmp(a));
@@ -241,16 +333,24 @@ impl LakeStore {
                 .await
                 .map_err(self.failed("move", path))?;
         }
-        self.remove_empty_folders(table);
+        self.remove_empty_folders(&table.path());
         Ok((!paths.is_empty()).then(|| format!("{}/{aside}", self.location)))
     }
 
-    async fn create_by_link(&self, path: &Path, payload: PutPayload) -> object_store::Result<()> {
-        let staged = Path::from_iter([STAGING, &Uuid::new_v4().simple().to_string()]);
-        self.store.put(&staged, payload).await?;
+    async fn create_by_link(
+        &self,
+        path: &Path,
+        payload: PutPayload,
+    ) -> object_store::Result<Option<String>> {
+        let staged = Self::new_staged_path();
+        let put = self.store.put(&staged, payload).await?;
         let linked = self.store.copy_if_not_exists(&staged, path).await;
         let _ = self.store.delete(&staged).await;
-        linked
+        linked.map(|()| put.e_tag)
+    }
+
+    pub(super) fn new_staged_path() -> Path {
+        Path::from_iter([STAGING, &Uuid::new_v4().simple().to_string()])
     }
 
     /// Other people's files may lie in the same folder, and are left alone.
@@ -265,11 +365,11 @@ impl LakeStore {
     }
 
     /// An object store has no folders to leave behind, and a folder that is not empty stays.
-    fn remove_empty_folders(&self, table: &TableName) {
-        let Location::Folder(root) = &self.location else {
+    pub(super) fn remove_empty_folders(&self, folder: &Path) {
+        let Some(root) = self.local_folder() else {
             return;
         };
-        let folder = root.join(&table.0);
+        let folder = root.join(folder.as_ref());
         let partitions = fs::read_dir(&folder)
             .into_iter()
             .flatten()
@@ -280,7 +380,11 @@ impl LakeStore {
             .for_each(|folder| drop(fs::remove_dir(folder)));
     }
 
-    fn failed(&self, action: &'static str, path: &Path) -> impl FnOnce(Error) -> LakeError + use<> {
+    pub(super) fn failed(
+        &self,
+        action: &'static str,
+        path: &Path,
+    ) -> impl FnOnce(Error) -> LakeError + use<> {
         let path = format!("{}/{path}", self.location);
         move |cause| LakeError::Store {
             action,
@@ -296,6 +400,16 @@ impl TableName {
         [Self(topic.into()), Self::suffixed(topic, "@rejected")]
     }
 
+    /// None for a name that lake gives no folder.
+    pub(super) fn of_folder(name: &str) -> Option<Self> {
+        let is_legal = |part| check_topic_name(part).is_ok();
+        (name.len() <= MAX_FOLDER_BYTES && name.split('@').all(is_legal)).then(|| Self(name.into()))
+    }
+
+    pub(super) fn with_suffix(&self, suffix: &str) -> Self {
+        Self::suffixed(&self.0, suffix)
+    }
+
     /// A name that would be too long for a folder loses its end, and gains its checksum.
     fn suffixed(name: &str, suffix: &str) -> Self {
         let room = MAX_FOLDER_BYTES - suffix.len();
@@ -309,7 +423,7 @@ impl TableName {
         })
     }
 
-    fn path(&self) -> Path {
+    pub(super) fn path(&self) -> Path {
         Path::from(&*self.0)
     }
 }
@@ -346,6 +460,19 @@ impl FileKey {
             start_offset: start_offset.parse().ok()?,
         };
         (key.path(&TableName(table.into())) == *path).then_some(key)
+    }
+}
+
+/// The topic that a table's folder is named for, unless its name may have been cut to fit.
+pub(crate) fn topic_of_table(folder: &str) -> Option<&str> {
+    let topic = folder.split('@').next();
+    topic.filter(|_| folder.len() < MAX_FOLDER_BYTES)
+}
+
+fn gone<T>(deleted: object_store::Result<T>) -> object_store::Result<()> {
+    match deleted {
+        Ok(_) | Err(Error::NotFound { .. }) => Ok(()),
+        Err(cause) => Err(cause),
     }
 }
 

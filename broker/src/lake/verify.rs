@@ -3,7 +3,6 @@
 //! Parquet has no checksums, so a file's rows are compared with rows made afresh from the log.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
@@ -12,11 +11,11 @@ use bytes::Bytes;
 use lake_wire::control::Verification;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
-use super::encoder::{Encoder, Input};
+use super::encoder::{Encoder, Input, Sink};
 use super::job::READ_BYTES;
 use super::parquet_file::Footer;
 use super::store::{FileKey, TableName};
-use super::{Lake, LakeError, Shared};
+use super::{Lake, LakeError, LakeFormat, Shared, iceberg};
 use crate::ingest::MAX_DECOMPRESSED_BYTES;
 use crate::journal::StoredBatch;
 use crate::state::{FileChain, LakeProgress, PartitionId, Table};
@@ -25,27 +24,43 @@ use crate::task::blocking;
 const STEP_ROWS: usize = 1024;
 
 /// One partition, as it stood when its check began.
-struct Audit<'a> {
-    shared: &'a Shared,
-    partition: PartitionId,
-    topic: String,
+pub(super) struct Audit<'a> {
+    pub(super) shared: &'a Shared,
+    pub(super) partition: PartitionId,
+    pub(super) topic: String,
     table: Table,
-    progress: LakeProgress,
+    pub(super) progress: LakeProgress,
 }
 
 /// Offsets, as runs of consecutive ones.
 #[derive(Default)]
-struct Offsets(Vec<Range<i64>>);
+pub(super) struct Offsets(pub(super) Vec<Range<i64>>);
 
 impl Lake {
     /// Adds what it finds to `report`. Files that are written meanwhile are left out.
     pub(crate) async fn verify(&self, topic: Option<&str>, report: &mut Verification) {
-        for partition in self.shared.journal.partitions_of(topic) {
+        let partitions = self.shared.journal.partitions_of(topic);
+        for partitions in partitions.chunk_by(|a, b| a.topic == b.topic) {
             let _files = self.shared.files.read().await;
-            if let Some(audit) = Audit::new(&self.shared, partition)
-                && let Err(failure) = audit.run(report).await
-            {
-                report.note(failure);
+            let audit = |partition: &_| Audit::new(&self.shared, *partition);
+            let audits: Vec<_> = partitions.iter().filter_map(audit).collect();
+            let Some(first) = audits.first() else {
+                continue;
+            };
+            match self.shared.find_format(&first.topic).await {
+                Ok(Some(LakeFormat::Iceberg)) => {
+                    if let Err(failure) = iceberg::verify(&audits, report).await {
+                        report.note(failure);
+                    }
+                }
+                Ok(_) => {
+                    for audit in &audits {
+                        if let Err(failure) = audit.run(report).await {
+                            report.note(failure);
+                        }
+                    }
+                }
+                Err(failure) => report.note(failure),
             }
         }
     }
@@ -70,6 +85,11 @@ impl<'a> Audit<'a> {
         for (name, chain) in TableName::both(&self.topic).iter().zip(chains) {
             self.check_chain(name, chain, &mut landed, report).await?;
         }
+        self.check_offsets(landed).await
+    }
+
+    /// Checks that `landed` are the committed records, each once.
+    pub(super) async fn check_offsets(&self, mut landed: Offsets) -> Result<(), LakeError> {
         landed.0.sort_unstable_by_key(|run| run.start);
         if let Some([_, again]) = landed.0.array_windows().find(|[a, b]| a.end > b.start) {
             return Err(self.mismatch(again.start, "is in the lake twice"));
@@ -149,17 +169,33 @@ impl<'a> Audit<'a> {
 
     /// The file that the log gives for this range, if it still holds all that decided the rows.
     async fn write_again(&self, from: i64, footer: &Footer) -> Result<Option<Bytes>, LakeError> {
-        let is_whole = || matches!(self.extent_of_log(), (start, false) if start <= from);
-        let Some(columns) = footer.columns.clone().filter(|_| is_whole()) else {
+        let (Some(columns), end) = (footer.columns.clone(), footer.end_offset) else {
             return Ok(None);
         };
+        let new = |progress| Encoder::new(self.partition, columns, progress);
+        let Some(encoder) = self.encode_again(from..end, new).await? else {
+            return Ok(None);
+        };
+        let [table, _] = blocking(move || encoder.finish(end, None)).await?;
+        Ok(table.map(|table| table.bytes.into()))
+    }
+
+    /// An encoder that has taken these offsets, if the log still holds all that decided their rows.
+    pub(super) async fn encode_again<S: Sink>(
+        &self,
+        Range { start: from, end }: Range<i64>,
+        new: impl FnOnce(LakeProgress) -> Encoder<S>,
+    ) -> Result<Option<Encoder<S>>, LakeError> {
+        let is_whole = || matches!(self.extent_of_log(), (start, false) if start <= from);
+        if !is_whole() {
+            return Ok(None);
+        }
         let mut progress = LakeProgress {
             next_offset: from,
             ..LakeProgress::default()
         };
         progress.rejects.end_offset = i64::MAX;
-        let end = footer.end_offset;
-        let mut encoder = Encoder::new(self.partition, Arc::clone(&columns), progress);
+        let mut encoder = new(progress);
         while encoder.next_offset() < end {
             let mut inputs = Vec::new();
             for stored in self.read(encoder.next_offset()..end).await? {
@@ -174,8 +210,7 @@ impl<'a> Audit<'a> {
             }
             encoder = blocking(move || encoder.push(&inputs).map(|()| encoder)).await?;
         }
-        let [table, _] = blocking(move || encoder.finish(end, None)).await?;
-        Ok(table.filter(|_| is_whole()).map(|table| table.bytes.into()))
+        Ok(is_whole().then_some(encoder))
     }
 
     /// The offsets of the committed records that the lake should have.
@@ -208,7 +243,7 @@ impl<'a> Audit<'a> {
     }
 
     /// Where the log starts now, and whether compaction may have taken records from it.
-    fn extent_of_log(&self) -> (i64, bool) {
+    pub(super) fn extent_of_log(&self) -> (i64, bool) {
         let state = self.shared.journal.state();
         let topic = state.stored_topic(self.partition.topic);
         let stored = topic.zip(state.stored_partition(self.partition));
@@ -218,7 +253,7 @@ impl<'a> Audit<'a> {
         })
     }
 
-    fn mismatch(&self, offset: i64, what: &str) -> LakeError {
+    pub(super) fn mismatch(&self, offset: i64, what: &str) -> LakeError {
         let (topic, index) = (&self.topic, self.partition.index);
         LakeError::Mismatch(format!(
             "offset {offset} of {topic} partition {index} {what}"
@@ -227,7 +262,7 @@ impl<'a> Audit<'a> {
 }
 
 impl Offsets {
-    fn push(&mut self, run: Range<i64>) {
+    pub(super) fn push(&mut self, run: Range<i64>) {
         match self.0.last_mut() {
             Some(last) if last.end == run.start => last.end = run.end,
             _ => self.0.push(run),
@@ -251,7 +286,7 @@ impl Offsets {
 }
 
 /// Parquet's reader may panic on a damaged file, which here is a finding like any other.
-async fn guarded<T: Send + 'static>(
+pub(super) async fn guarded<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
     let ended = tokio::task::spawn_blocking(work).await;

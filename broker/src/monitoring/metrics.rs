@@ -44,6 +44,11 @@ pub(crate) fn render(node: &Node) -> String {
     page.network(node);
     let state = node.journal.state();
     page.topics(node, &state);
+    page.metric(
+        "iceberg_commit_seconds",
+        "From encoded rows to visible ones.",
+    )
+    .histogram(node.lake.iceberg_commit_seconds());
     page.groups(&state);
     page.text
 }

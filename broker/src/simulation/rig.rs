@@ -1,7 +1,6 @@
 //! A journal, a cleaner and a lake writer that do nothing until they are told to.
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use lake_schema::{Columns, SchemaFolder, TopicSchema};
 use lake_wire::control::Verification;
@@ -47,8 +46,12 @@ impl Rig {
         let location = SchemaLocation::open(None, &[]).unwrap();
         let files = location.load().await.unwrap();
         let schemas = Schemas::new(test.journal.clone(), location, files);
-        let (lake, _scheduler) =
-            Lake::new(test.journal.clone(), schemas.into(), lake, Duration::MAX);
+        let (lake, _scheduler) = Lake::new(
+            test.journal.clone(),
+            schemas.into(),
+            lake,
+            Default::default(),
+        );
         let cleaner = Cleaner::new(test.journal.clone(), 0);
         Ok(Self {
             test,

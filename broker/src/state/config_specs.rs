@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use crate::lake::Partitioning;
 use crate::state::{Configs, Refusal};
 
 /// The configs of one kind of resource.
@@ -28,6 +29,7 @@ pub(crate) enum ConfigKind {
     OneOf(&'static [&'static str]),
     ListOf(&'static [&'static str]),
     List,
+    Partitioning,
 }
 
 use ConfigKind::{Boolean, BooleanOrAuto, Int, List, ListOf, Long, OneOf, Ratio};
@@ -75,6 +77,8 @@ pub(crate) const TOPIC_CONFIGS: ConfigTable = ConfigTable {
         spec("follower.replication.throttled.replicas", "", List, ""),
         spec("index.interval.bytes", "4096", int(0), "log.index.interval.bytes"),
         spec("lake.enabled", "auto", BooleanOrAuto, ""),
+        spec("lake.format", "auto", OneOf(&["auto", "parquet", "iceberg"]), ""),
+        spec("lake.partition.by", "day(_kafka.timestamp)", ConfigKind::Partitioning, ""),
         spec("leader.replication.throttled.replicas", "", List, ""),
         spec("local.retention.bytes", "-2", Long { min: -2 }, "log.local.retention.bytes"),
         spec("local.retention.ms", "-2", Long { min: -2 }, "log.local.retention.ms"),
@@ -210,6 +214,10 @@ impl ConfigKind {
             ListOf(names) => (
                 list(value).all(|item| names.contains(&item)),
                 format!("a list of {}", names.join(" or ")),
+            ),
+            Self::Partitioning => (
+                value.parse::<Partitioning>().is_ok(),
+                "none, COLUMN, identity(COLUMN), day(COLUMN) or hour(COLUMN)".into(),
             ),
             List => return Ok(()),
         };

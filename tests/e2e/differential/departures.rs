@@ -19,7 +19,7 @@ const DEPARTURES: &[(ApiKey, &str, &str)] = &[
     (DescribeLogDirs, "", ".usable_bytes"),
     (Fetch, "new session", ".session_id"),
     // lake has topic configs of its own.
-    (DescribeConfigs, "", r#"["lake.enabled"]"#),
+    (DescribeConfigs, "", r#"["lake."#),
     (DescribeConfigs, "", r#"["schema."#),
     // Kafka's controller sets this one for the whole cluster as it starts.
     (DescribeConfigs, "all keys", r#"["min.insync.replicas"].config_source"#),

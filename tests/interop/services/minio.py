@@ -7,6 +7,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from pyarrow import fs
+
 from services.process import HOST, free_ports, spawn
 
 BUCKET = "lake"
@@ -30,6 +32,16 @@ class Minio:
             "AWS_SECRET_ACCESS_KEY": KEY,
             "AWS_REGION": "us-east-1",
         }
+
+    def filesystem(self) -> fs.S3FileSystem:
+        """Its buckets, for pyarrow and pandas."""
+        return fs.S3FileSystem(
+            access_key=KEY,
+            secret_key=KEY,
+            region="us-east-1",
+            scheme="http",
+            endpoint_override=self.address,
+        )
 
     def is_ready(self) -> bool:
         """Whether it takes writes."""

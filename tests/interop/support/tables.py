@@ -46,7 +46,7 @@ class S3Table:
     def exists(self) -> bool:
         """Whether it has a file yet."""
         selector = fs.FileSelector(f"{BUCKET}/{self.prefix}", allow_not_found=True, recursive=True)
-        return any(entry.is_file for entry in self._filesystem().get_file_info(selector))
+        return any(entry.is_file for entry in self.minio.filesystem().get_file_info(selector))
 
     def query(self, sql: str) -> Rows:
         """Runs `sql` in DuckDB's shell, where the table is the view `lake`.
@@ -76,16 +76,7 @@ class S3Table:
 
     def frame(self) -> pandas.DataFrame:
         """The whole table, as pandas reads its folder."""
-        return pandas.read_parquet(f"{BUCKET}/{self.prefix}", filesystem=self._filesystem())
-
-    def _filesystem(self) -> fs.S3FileSystem:
-        return fs.S3FileSystem(
-            access_key=KEY,
-            secret_key=KEY,
-            region="us-east-1",
-            scheme="http",
-            endpoint_override=self.minio.address,
-        )
+        return pandas.read_parquet(f"{BUCKET}/{self.prefix}", filesystem=self.minio.filesystem())
 
 
 Table = LocalTable | S3Table

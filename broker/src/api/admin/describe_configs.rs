@@ -66,7 +66,7 @@ fn describe(setting: Setting, with_synonyms: bool) -> DescribeConfigsResourceRes
         });
     let config_type = match setting.kind {
         ConfigKind::Boolean => 1,
-        ConfigKind::BooleanOrAuto | ConfigKind::OneOf(_) => 2,
+        ConfigKind::BooleanOrAuto | ConfigKind::OneOf(_) | ConfigKind::Partitioning => 2,
         ConfigKind::Int { .. } => 3,
         ConfigKind::Long { .. } => 5,
         ConfigKind::Ratio => 6,

@@ -152,7 +152,13 @@ impl Resource {
         change_configs(&mut configs, change.clone());
         table.check(&configs)?;
         match self {
-            Self::Topic(topic) => Ok(Entry::AlterTopic { topic, change }),
+            Self::Topic(topic) => {
+                if change.iter().any(|(name, _)| name.starts_with("lake.")) {
+                    let table = state.topic(topic)?.table.as_ref();
+                    crate::lake::check_configs(&configs, table.map(|table| &table.columns))?;
+                }
+                Ok(Entry::AlterTopic { topic, change })
+            }
             Self::Group(id) => Ok(Entry::AlterGroup { id, change }),
             Self::Broker | Self::AllBrokers => Err(fixed()),
         }

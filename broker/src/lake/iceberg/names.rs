@@ -1,0 +1,90 @@
+//! What a table's files are called.
+//!
+//! ```text
+//! TABLE/metadata/vN.metadata.json
+//! TABLE/metadata/version-hint.text
+//! TABLE/metadata/STAMP-ID.avro       manifests, and lists of them
+//! TABLE/data/LABEL/STAMP-ID.parquet  too deep for TABLE/*/*.parquet to match
+//! ```
+//!
+//! `STAMP` is the time at which the commit that would add the file was begun.
+
+use object_store::path::Path;
+use uuid::Uuid;
+
+use super::table::Table;
+use crate::lake::LakeError;
+use crate::lake::store::{METADATA, VERSION_HINT, VERSION_SUFFIX};
+
+/// What a name of ours says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Name {
+    Version(u64),
+    Hint,
+    Stamped(i64),
+}
+
+impl Name {
+    /// None for somebody else's file.
+    pub(super) fn of(path: &Path) -> Option<Self> {
+        let stamped = |name: &str, extension| {
+            let (stamp, id) = name.strip_suffix(extension)?.split_once('-')?;
+            Uuid::try_parse(id).ok()?;
+            stamp.parse().ok().map(Self::Stamped)
+        };
+        match path.as_ref().split('/').collect::<Vec<_>>()[..] {
+            [_, METADATA, VERSION_HINT] => Some(Self::Hint),
+            [_, METADATA, name] => match name.strip_suffix(VERSION_SUFFIX) {
+                Some(name) => name.strip_prefix('v')?.parse().ok().map(Self::Version),
+                None => stamped(name, ".avro"),
+            },
+            [_, "data", _, name] => stamped(name, ".parquet"),
+            _ => None,
+        }
+    }
+}
+
+impl Table {
+    pub(super) fn metadata_folder(&self) -> Path {
+        self.name.path().join(METADATA)
+    }
+
+    pub(super) fn version_path(&self, version: u64) -> Path {
+        self.metadata_folder()
+            .join(format!("v{version}{VERSION_SUFFIX}"))
+    }
+
+    pub(super) fn hint_path(&self) -> Path {
+        self.metadata_folder().join(VERSION_HINT)
+    }
+
+    pub(super) fn new_avro_path(&self, stamp: i64) -> Path {
+        self.metadata_folder().join(unique(stamp, "avro"))
+    }
+
+    pub(super) fn new_data_path(&self, label: &str, stamp: i64) -> Path {
+        let folder = self.name.path().join("data").join(label);
+        folder.join(unique(stamp, "parquet"))
+    }
+
+    /// As readers are told it.
+    pub(super) fn url_of(&self, path: &Path) -> String {
+        format!("{}/{path}", self.store.absolute_location())
+    }
+
+    /// The file that a URL in the metadata means, wherever the table lay when that was written.
+    pub(super) fn path_of(&self, url: &str) -> Result<Path, LakeError> {
+        let depth = if url.ends_with(".parquet") { 3 } else { 2 };
+        let mut parts: Vec<_> = url.rsplit('/').take(depth).collect();
+        parts.reverse();
+        let path = parts.into_iter().fold(self.name.path(), Path::join);
+        match Name::of(&path) {
+            Some(Name::Stamped(_)) => Ok(path),
+            _ => Err(self.damaged(&path, "the table names it, but lake gives no such name")),
+        }
+    }
+}
+
+fn unique(stamp: i64, extension: &str) -> String {
+    format!("{stamp}-{}.{extension}", Uuid::new_v4().simple())
+}

@@ -1,0 +1,66 @@
+//! Deletes the files that no reader can want any more.
+//!
+//! A query may hold any version that was the newest within the grace period, and any snapshot in
+//! it. Call the oldest of those snapshots the base. A later snapshot's files are the base's, or are
+//! stamped at the base's floor or after, since a commit with older files is refused. All others can
+//! go, whoever wrote them and whatever the clocks say: merged files, and those of failed commits.
+
+use std::collections::HashSet;
+
+use object_store::path::Path;
+
+use super::head::{Head, floor_of};
+use super::names::Name;
+use super::table::Table;
+use crate::clock::now_ms;
+use crate::lake::LakeError;
+
+impl Table {
+    /// Also reports a file that the table names but lacks.
+    pub(super) async fn sweep(&self) -> Result<(), LakeError> {
+        let Some(head) = self.head().await? else {
+            return Ok(());
+        };
+        self.publish(&head).await?;
+        let horizon = now_ms().saturating_sub(self.grace_ms());
+        let versions = self.versions().await?;
+        let oldest_held = versions.iter().rfind(|(version, file)| {
+            *version <= head.version && file.last_modified.timestamp_millis() < horizon
+        });
+        let Some(&(oldest_held, _)) = oldest_held else {
+            return Ok(());
+        };
+        let held = Head::load(self, oldest_held).await?;
+        let base = (held.metadata.snapshots()).min_by_key(|snapshot| snapshot.sequence_number());
+        let Some((base, floor)) = base.and_then(|base| Some((base, floor_of(base)?))) else {
+            return Ok(());
+        };
+
+        let mut named = HashSet::from([self.path_of(base.manifest_list())?]);
+        for manifest in head.manifests.iter().chain(&self.manifests_of(base).await?) {
+            if named.insert(self.path_of(&manifest.manifest_path)?) {
+                named.extend(
+                    self.entries(manifest)
+                        .await?
+                        .into_iter()
+                        .map(|(path, _)| path),
+                );
+            }
+        }
+        let mut unwanted = Vec::<(Name, Path)>::new();
+        for (name, path) in self.files().await? {
+            let goes = match name {
+                // The newest keeps its parent, by which its writer knows that it is no stray.
+                Name::Version(version) => version + 1 < oldest_held,
+                Name::Hint => false,
+                Name::Stamped(stamp) => !named.remove(&path) && stamp < floor,
+            };
+            unwanted.extend(goes.then_some((name, path)));
+        }
+        if let Some(missing) = named.iter().next() {
+            let reason = "it is gone; `lake rebuild` writes the table again from the log";
+            return Err(self.damaged(missing, reason));
+        }
+        self.delete(unwanted).await
+    }
+}
