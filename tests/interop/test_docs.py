@@ -129,3 +129,17 @@ def test_links_lead_to_pages_and_headings_that_exist():
         assert anchor in ["", *anchors], f"{page.name} links to {path}#{anchor}"
     in_readme = {REPOSITORY / path for page, path, _ in links if page == pages[0]}
     assert in_readme >= set(pages[1:])
+
+
+def test_iceberg_recipes_read_the_sample_orders(new_lake, duckdb_iceberg, monkeypatch):
+    lake = new_lake(LAKE_FORMAT="iceberg").start()
+    sample = REPOSITORY / "etc/data/orders.jsonl"
+    lake.run("cat", "produce", "orders", sample)
+    orders = [json.loads(line) for line in sample.read_text().splitlines()]
+    (sql,), (python,) = (blocks("docs/iceberg.md", language) for language in ("sql", "python"))
+    sums = duckdb_iceberg(sql.replace("'lake/", f"'{lake.folder}/lake/"))
+    total = sum(order["total_amount"] for order in orders)
+    assert sum(amount for _, amount in sums) == pytest.approx(total)
+    monkeypatch.chdir(lake.folder)
+    frame = run_python(python, lake.folder)["orders"]
+    assert len(frame) == sum(order["quantity"] > 1 for order in orders)

@@ -125,7 +125,7 @@ def test_kills_and_a_new_column_under_a_reader_and_then_only_live_files_remain(s
     with steady_orders(Cluster(lake.bootstrap), "orders") as orders:
         for kill in range(5):
             wait_for_commits(table, 12)
-            assert len(table.live_files()) < 40
+            wait_until("small files to be merged", lambda: len(table.live_files()) < 25)
             if kill == 2:
                 schema["properties"]["coupon"] = {"type": "string"}
                 (lake.schemas / "orders.json").write_text(json.dumps(schema))
@@ -237,7 +237,8 @@ def test_broker_in_memory_starts_again_beside_its_old_rows(start):
     assert table.query("SELECT count(DISTINCT _kafka.topic_id) FROM lake") == [(3,)]
     lake.run("verify")
 
-    (lake.schemas / "orders.json").write_text('{"properties": {"quantity": {"type": "string"}}}')
+    schema = {"type": "object", "properties": {"quantity": {"type": "string"}}}
+    (lake.schemas / "orders.json").write_text(json.dumps(schema))
     lake.crash()
     Cluster(lake.bootstrap).produce("orders", [(None, '{"quantity": "two"}')])
     refused = run_lake("flush", "--timeout", "2s", broker=lake.bootstrap)

@@ -282,7 +282,11 @@ def test_readers_skip_files_by_time_and_offset(scene):
         assert scene.spark(f"SELECT sum(n) FROM {from_folder}") == [(3,)]
     # A reader that opened the first file would fail.
     Path(min(file.file_path for file in scene.table.live_files())).unlink()
-    for where in ("_kafka.timestamp > '2025-03-01T12:30:00+00:00'", "_kafka.offset >= 1", "n > 0"):
+    assert len(scene.rows("_kafka.timestamp > '2025-03-02T01:00:00+00:00'")) == 1
+    bounded = ["n > 0"]
+    if scene.reader != "duckdb":  # It does not yet use the bounds of a struct's members.
+        bounded += ["_kafka.timestamp > '2025-03-01T12:30:00+00:00'", "_kafka.offset >= 1"]
+    for where in bounded:
         assert [row["n"] for row in scene.rows(where)] == [1, 2], where
 
 

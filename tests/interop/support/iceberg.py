@@ -68,6 +68,8 @@ class IcebergTable:
             self.duckdb(f"""CREATE OR REPLACE SECRET (
                 TYPE s3, KEY_ID '{KEY}', SECRET '{KEY}', REGION 'us-east-1',
                 ENDPOINT '{self.minio.address}', URL_STYLE 'path', USE_SSL false)""")
+            # DuckDB otherwise asks twice for the version hint, and fails if it changed between.
+            self.duckdb("SET force_download = true")
 
     @property
     def properties(self) -> dict[str, str]:
