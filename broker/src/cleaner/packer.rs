@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::thinner::Thinner;
-use crate::journal::{IndexBuilder, Journal};
+use crate::journal::{IndexBuilder, Journal, StoredBatch};
 use crate::state::{Aborted, Entry, Extent, IndexedBatch, PartitionId, Refusal, Seat};
 use crate::storage::{FileName, LogFile};
 use crate::task::blocking;
@@ -14,6 +14,9 @@ pub(super) const READ_BYTES: usize = 2 << 20;
 /// A pack takes no further extent past either size.
 const FULL_BYTES: usize = 16 << 20;
 const FULL_BATCHES: usize = 50_000;
+/// An extent of this size stays where it is, if compaction takes nothing from it. Smaller ones are
+/// still copied, which joins them to their neighbours.
+const STAYING_BYTES: u64 = 1 << 20;
 const COUNT_BITS: u32 = 28;
 const RANK_BITS: u32 = 12;
 
@@ -90,7 +93,14 @@ impl<'a> Packer<'a> {
         while extents.peek().is_some() {
             let (mut old, mut new) = (Vec::new(), Vec::new());
             while let Some(extent) = extents.next_if(|_| !self.is_full()) {
-                self.copy(partition, &extent, thinner, &mut new).await?;
+                let before = (self.bytes.len(), self.batch_count, new.len());
+                let is_whole = self.copy(partition, &extent, thinner, &mut new).await?;
+                if is_whole && thinner.is_some() && extent.size_bytes >= STAYING_BYTES {
+                    self.bytes.truncate(before.0);
+                    self.batch_count = before.1;
+                    new.truncate(before.2);
+                    break;
+                }
                 old.push(extent);
             }
             if !old.is_empty() {
@@ -147,13 +157,19 @@ impl<'a> Packer<'a> {
         Ok(aborted)
     }
 
+    /// Says whether every batch and record of the extent was copied.
     async fn copy(
         &mut self,
         partition: PartitionId,
         extent: &Extent,
         thinner: Option<&Arc<Thinner>>,
         copied: &mut Vec<IndexedBatch>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<bool, Refusal> {
+        let count_records = |batches: &[StoredBatch]| -> i64 {
+            let counts = batches.iter().map(|stored| stored.batch().record_count());
+            counts.map(i64::from).sum()
+        };
+        let (copied_before, mut dropped_records) = (copied.len(), 0);
         let retained_from = self.journal.state().retained_from(partition);
         let mut offset = extent.base_offset.max(retained_from);
         while offset < extent.end_offset {
@@ -167,7 +183,9 @@ impl<'a> Packer<'a> {
                 .last()
                 .map_or(extent.end_offset, |last| last.index.end_offset());
             if let Some(thinner) = thinner.cloned() {
+                let records = count_records(&batches);
                 batches = blocking(move || thinner.thin(batches)).await?;
+                dropped_records += records - count_records(&batches);
             }
             for stored in batches {
                 copied.push(IndexedBatch {
@@ -178,7 +196,7 @@ impl<'a> Packer<'a> {
                 self.batch_count += 1;
             }
         }
-        Ok(())
+        Ok(dropped_records == 0 && copied.len() - copied_before == extent.batch_count as usize)
     }
 
     async fn commit(&mut self) -> Result<(), Refusal> {

@@ -168,6 +168,36 @@ async fn compaction_keeps_a_tombstone_for_its_time_and_the_end_offset_for_good()
 }
 
 #[tokio::test]
+async fn compaction_leaves_a_large_extent_in_place_until_it_loses_a_record() {
+    let test = TestJournal::new(&COMPACT_AT_ONCE).await;
+    let large = "x".repeat(1 << 20);
+    let extents = || {
+        let state = test.journal.state();
+        let log = &state.stored_partition(PARTITION).unwrap().log;
+        log.extents().to_vec()
+    };
+    for records in [
+        [("a", Some("1")), ("b", Some("1"))],
+        [("c", Some(&*large)), ("d", Some("1"))],
+        [("a", Some("2")), ("a", Some("3"))],
+    ] {
+        test.append(PARTITION, 1, &records).await.unwrap();
+        test.journal.seal().await.unwrap();
+    }
+    let middle = extents()[1];
+    clean(&test, 0).await;
+    assert_eq!(offsets(&test).await, [1, 2, 3, 5]);
+    assert!(extents().contains(&middle));
+
+    test.append(PARTITION, 1, &[("d", Some("2"))])
+        .await
+        .unwrap();
+    clean(&test, 20_000).await;
+    assert!(!extents().contains(&middle));
+    assert_eq!(offsets(&test.restart().await.unwrap()).await, [1, 2, 5, 6]);
+}
+
+#[tokio::test]
 async fn compaction_waits_for_the_lake_and_for_the_minimum_lag() {
     let test =
         TestJournal::new(&[&COMPACT_AT_ONCE[..], &[("min.compaction.lag.ms", "50000")]].concat())

@@ -4,7 +4,7 @@
 //! later round, when no consumer can still be reading the records that it ends.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, BuildHasherDefault, Hasher, RandomState};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lake_wire::batch::{BatchError, Record};
@@ -14,22 +14,34 @@ use crate::journal::StoredBatch;
 
 /// About 25 MB of table. A partition with more new keys than this takes several rounds.
 const MAX_KEYS: usize = 900_000;
+/// A round also ends after this many offsets, which take a bit each.
+const MAX_OFFSETS: i64 = 64 << 20;
 
 pub(super) struct Thinner {
     /// The latest offset of each key that was learnt, by a 128-bit hash that no client can predict.
-    latest: HashMap<[u64; 2], i64>,
+    latest: HashMap<[u64; 2], i64, BuildHasherDefault<AlreadyHashed>>,
     hashers: [RandomState; 2],
+    /// A bit for each offset from `start_offset` on, set if a later record has its key. It spares
+    /// those records a second look into `latest`, which is too large for the processor's cache.
+    replaced: Vec<u64>,
+    start_offset: i64,
     /// Records from here on were not learnt, and all stay.
     end_offset: i64,
     drop_tombstones_before: i64,
     kept_tombstones: AtomicBool,
 }
 
+/// Takes eight bytes of a key that is a hash itself.
+#[derive(Default)]
+struct AlreadyHashed(u64);
+
 impl Thinner {
     pub(super) fn new(start_offset: i64, drop_tombstones_before: i64) -> Self {
         Self {
-            latest: HashMap::new(),
+            latest: HashMap::default(),
             hashers: Default::default(),
+            replaced: Vec::new(),
+            start_offset,
             end_offset: start_offset,
             drop_tombstones_before,
             kept_tombstones: AtomicBool::new(false),
@@ -41,7 +53,7 @@ impl Thinner {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.latest.len() >= MAX_KEYS
+        self.latest.len() >= MAX_KEYS || self.end_offset - self.start_offset >= MAX_OFFSETS
     }
 
     pub(super) fn kept_tombstones(&self) -> bool {
@@ -66,13 +78,21 @@ impl Thinner {
                     self.end_offset = offset.min(until);
                     return Ok(());
                 }
-                if let Some(key) = record.key {
-                    self.latest.insert(self.hash(key), offset);
+                if let Some(key) = record.key.filter(|_| offset >= self.end_offset) {
+                    self.learn_key(key, offset);
                 }
             }
             self.end_offset = stored.index.end_offset().min(until);
         }
         Ok(())
+    }
+
+    fn learn_key(&mut self, key: &[u8], offset: i64) {
+        let earlier = self.latest.insert(self.hash(key), offset);
+        if let Some((word, bit)) = earlier.and_then(|earlier| self.bit_of(earlier)) {
+            self.replaced.resize(self.replaced.len().max(word + 1), 0);
+            self.replaced[word] |= bit;
+        }
     }
 
     /// What is left of each batch.
@@ -117,14 +137,17 @@ impl Thinner {
         }
         // A record without a key dates from before the topic was compacted. Kafka drops it too.
         let Some(key) = record.key else { return false };
-        if self
-            .latest
-            .get(&self.hash(key))
-            .is_some_and(|latest| *latest > offset)
-        {
-            return false;
-        }
-        record.value.is_some() || self.keeps_tombstone(offset)
+        let is_replaced = match self.bit_of(offset) {
+            Some((word, bit)) => self.replaced.get(word).is_some_and(|bits| bits & bit != 0),
+            None => self.latest.contains_key(&self.hash(key)),
+        };
+        !is_replaced && (record.value.is_some() || self.keeps_tombstone(offset))
+    }
+
+    /// An offset's word and bit in `replaced`, unless an earlier round compacted it.
+    fn bit_of(&self, offset: i64) -> Option<(usize, u64)> {
+        let index = usize::try_from(offset - self.start_offset).ok()?;
+        Some((index / 64, 1 << (index % 64)))
     }
 
     fn keeps_tombstone(&self, offset: i64) -> bool {
@@ -135,5 +158,15 @@ impl Thinner {
 
     fn hash(&self, key: &[u8]) -> [u64; 2] {
         self.hashers.each_ref().map(|hasher| hasher.hash_one(key))
+    }
+}
+
+impl Hasher for AlreadyHashed {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.first_chunk().copied().map_or(0, u64::from_ne_bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
     }
 }
