@@ -6,59 +6,33 @@ Only that decoding and writing is counted, and none of its work as a Kafka consu
 
 import argparse
 import itertools
-import json
 import statistics
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 import duckdb
-import pyarrow as pa
-import pyarrow.parquet as pq
-from confluent_kafka import Producer
-from orders import Event, make_orders
+from orders import Event, make_orders, send_orders
+from python_sink import USUAL_FILE_ROWS, write_file
 from servers import Server, lake_server
 
 DISTINCT_ORDERS = 100_000
 # How many events to send, for each number of events in a batch.
 LOADS = {1000: 2_000_000, 40: 1_000_000, 1: 200_000}
-BASELINE_FILE_ROWS = 50
 
 
 def baseline_rate(events: list[Event]) -> float:
-    numbers = {"quantity": pa.int32(), "unit_price": pa.float64(), "total_amount": pa.float64()}
-    schema = pa.schema((name, numbers.get(name, pa.string())) for name in json.loads(events[0][1]))
     with tempfile.TemporaryDirectory() as folder:
         started = time.process_time()
-        for first in range(0, len(events), BASELINE_FILE_ROWS):
-            cells: defaultdict[str, list[object]] = defaultdict(list)
-            for _, value in events[first : first + BASELINE_FILE_ROWS]:
-                row = json.loads(value.decode())
-                for column in schema:
-                    cells[column.name].append(row.get(column.name))
-            pq.write_table(pa.table(cells, schema=schema), Path(folder) / f"{first}.parquet")
+        for first in range(0, len(events), USUAL_FILE_ROWS):
+            values = (value for _, value in events[first : first + USUAL_FILE_ROWS])
+            write_file(values, Path(folder) / f"{first}.parquet")
         return len(events) / (time.process_time() - started)
 
 
 def send(server: Server, events: Iterable[Event], batch_events: int) -> None:
-    producer = Producer(
-        {
-            "bootstrap.servers": server.bootstrap,
-            "batch.num.messages": batch_events,
-            # Long enough that every batch but the last is full.
-            "linger.ms": 500,
-        }
-    )
-    for key, value in events:
-        while True:
-            try:
-                producer.produce("orders", value, key)
-                break
-            except BufferError:
-                producer.poll(0.01)
-    producer.flush()
+    send_orders(server, "orders", events, batch_events)
     server.flush_lake()
 
 

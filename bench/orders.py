@@ -2,9 +2,12 @@
 
 import json
 import random
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from faker import Faker
+from load import producer_for
+from servers import Server
 
 CATALOGUE = [
     ("Trackball Mouse", "Electronics", 34.99),
@@ -48,3 +51,17 @@ def make_orders(count: int) -> list[Event]:
         }
         events.append((customer.encode(), json.dumps(order).encode()))
     return events
+
+
+def send_orders(server: Server, topic: str, events: Iterable[Event], batch_events: int) -> None:
+    """Returns once all are acknowledged."""
+    # It lingers long enough that every batch but the last is full.
+    producer = producer_for(server, topic, {"batch.num.messages": batch_events, "linger.ms": 500})
+    for key, value in events:
+        while True:
+            try:
+                producer.produce(topic, value, key)
+                break
+            except BufferError:
+                producer.poll(0.01)
+    producer.flush()

@@ -1,7 +1,6 @@
 """TLS, SASL, users and ACLs, with the Java client, librdkafka and others."""
 
 import re
-import subprocess
 import sys
 from contextlib import closing
 from functools import partial
@@ -23,6 +22,7 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 from services.lake import REPOSITORY, run_lake
 from services.process import HOST
 from support import PATIENCE_SECONDS, wait_until
+from support.keys import make_keys
 from support.programs import CACHE, background, run
 
 PASSWORD = "correct-horse"
@@ -30,22 +30,7 @@ PASSWORD = "correct-horse"
 
 @pytest.fixture(scope="module")
 def keys(tmp_path_factory):
-    """An authority, the broker's and a client's certificates from it, and one from nobody."""
-    folder = tmp_path_factory.mktemp("keys")
-    request = "openssl req -x509 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256"
-    leaf = "-addext basicConstraints=CA:FALSE"
-    signed = f"-CA ca.crt -CAkey ca.key {leaf}"
-    for name, rest in {
-        "ca": "-subj /CN=authority",
-        "broker": f"-subj /CN=broker {signed} -addext subjectAltName=IP:{HOST}",
-        "app": f"-subj /O=Shop/CN=app {signed}",
-        "forged": f"-subj /O=Shop/CN=app {leaf}",
-    }.items():
-        command = f"{request} -keyout {name}.key -out {name}.crt {rest}"
-        subprocess.run(command.split(), cwd=folder, capture_output=True, check=True)
-        both = (folder / f"{name}.key").read_text() + (folder / f"{name}.crt").read_text()
-        (folder / f"{name}.pem").write_text(both)
-    return folder
+    return make_keys(tmp_path_factory.mktemp("keys"))
 
 
 @pytest.fixture
