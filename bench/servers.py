@@ -63,7 +63,7 @@ def lake_server(schemas: Path = SCHEMAS, settings: Mapping[str, str] = {}) -> It
 
 
 @contextmanager
-def kafka_server() -> Iterator[Server]:
-    """One node of Apache Kafka, in a new folder."""
-    with tempfile.TemporaryDirectory() as name, kafka(Path(name)) as cluster:
+def kafka_server(settings: Mapping[str, str] = {}) -> Iterator[Server]:
+    """One node of Apache Kafka with `settings` as further properties, in a new folder."""
+    with tempfile.TemporaryDirectory() as name, kafka(Path(name), 1, settings) as cluster:
         yield Server("Kafka", cluster.bootstrap, cluster.pids[0], Path(name))
