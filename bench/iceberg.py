@@ -187,15 +187,19 @@ def cpu_seconds(
 
 
 def cpu(events: list[Event], rounds: int, seconds: int) -> None:
-    """Both formats take a paced load at the same time, since neither is kept waiting by the other."""
+    """The paced runs go at the same time, since none is kept waiting by another."""
     print(f"{'broker CPU, seconds':52} {'Iceberg':26} {'plain Parquet':26} ratio")
     formats = ("iceberg", "parquet")
     runs = in_turn([partial(cpu_seconds, events, name, None, 0) for name in formats], rounds)
     Row("5,000,000 orders at full speed", *runs).show()
-    for rate in (20_000, 1_000, 50):
-        with ThreadPoolExecutor(2) as pool:
-            both = pool.map(partial(cpu_seconds, events, per_second=rate, seconds=seconds), formats)
-            Row(f"{rate:,} orders a second for {seconds} s", *([each] for each in both)).show()
+    rates = (20_000, 1_000, 50)
+    with ThreadPoolExecutor(len(rates) * len(formats)) as pool:
+        paced_runs = {
+            rate: [pool.submit(cpu_seconds, events, name, rate, seconds) for name in formats]
+            for rate in rates
+        }
+    for rate, both in paced_runs.items():
+        Row(f"{rate:,} orders a second for {seconds} s", *([run.result()] for run in both)).show()
 
 
 def freshness(events: list[Event], duckdb: Sql, seconds: int) -> None:

@@ -217,6 +217,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn iceberg_is_refused_only_by_a_build_without_it() {
+        let configs = Configs::from([("lake.format".into(), "iceberg".into())]);
+        let refusal = check_configs(&configs, None).err();
+        let names_feature =
+            refusal.map(|refusal| refusal.to_string().contains("feature `iceberg`"));
+        assert_eq!(names_feature, (!cfg!(feature = "iceberg")).then_some(true));
+    }
+
+    #[test]
     fn partitioning_is_one_column_with_or_without_a_function() {
         let by = |grain, column: &str| Ok(Partitioning::By(grain, column.into()));
         assert_eq!("region".parse(), by(Grain::Identity, "region"));

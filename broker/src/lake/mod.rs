@@ -292,7 +292,8 @@ impl Lake {
             set_aside = set_aside.or(moved);
         }
         inherited.lock().remove(&topic);
-        self.shared.formats.lock().remove(&topic);
+        // A deleted topic of the same name may still be landing in this folder.
+        self.shared.formats.lock().clear();
         let restarted = journal.commit(Entry::RestartTable { topic, schema }).await;
         restarted.map_err(|refusal| refusal.to_string())?;
         let _ = self.commands.send(Command::Look);

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::TryStreamExt;
 use tracing::{info, warn};
 
-use super::TRANSFERS;
 use super::commit::{Append, Change};
 use super::head::Head;
 use super::layout::{Draft, Layout, Wish};
 use super::manifests::Manifests;
 use super::marks::{Advance, Marks};
+use super::overlapped;
 use super::splitter::Splitter;
 use super::table::Table;
 use crate::lake::encoder::{Encoder, FULL_FILE_BYTES, Sink};
@@ -208,8 +208,7 @@ impl Target {
         let uploads = files
             .into_iter()
             .map(|file| table.store_data(schema, file, stamp));
-        let uploads = stream::iter(uploads.collect::<Vec<_>>()).buffered(TRANSFERS);
-        let stored: Vec<_> = uploads.try_collect().await?;
+        let stored: Vec<_> = overlapped(uploads).try_collect().await?;
         let mut manifests = Manifests::new(table, &draft.metadata, &mut change);
         for file in stored {
             manifests.add(file).await?;

@@ -1,9 +1,9 @@
 //! What the REST catalog asks of the lake. It reads the folders, so any broker gives the same answer.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
-use super::TRANSFERS;
+use super::overlapped;
 use super::table::Table;
 use crate::lake::store::TableName;
 use crate::lake::{Lake, LakeError};
@@ -20,8 +20,7 @@ impl Lake {
             Ok::<_, LakeError>(holds.then_some(name))
         };
         let tables = async {
-            let checks: Vec<_> = (store.folders(None).await?.into_iter().map(keep)).collect();
-            let checks = stream::iter(checks).buffered(TRANSFERS);
+            let checks = overlapped(store.folders(None).await?.into_iter().map(keep));
             checks.try_collect::<Vec<_>>().await
         };
         let tables = tables.await.map_err(|failure| failure.to_string())?;

@@ -91,9 +91,8 @@ impl Table {
     pub(super) async fn relocate(&self, head: &Head) -> Result<(), LakeError> {
         let mut change = Change::new(Some(head));
         let mut manifests = Manifests::new(self, &head.metadata, &mut change);
-        for manifest in &head.manifests {
-            manifests.rewrite(manifest, &HashSet::new()).await?;
-        }
+        let all = head.manifests.iter().collect();
+        manifests.rewrite(all, &HashSet::new()).await?;
         manifests.finish().await?;
         self.commit(&change).await.map(drop)
     }

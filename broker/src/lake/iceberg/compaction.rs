@@ -5,16 +5,18 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use iceberg::spec::{ManifestFile, Struct};
 use object_store::path::Path;
+use tokio::sync::Semaphore;
 
 use super::commit::Change;
-use super::data_file::NewFile;
 use super::head::{Head, stamp};
 use super::layout::Layout;
 use super::manifests::{FULL_ENTRIES, Manifests, live_files};
 use super::merge::Merger;
 use super::names::Name;
+use super::overlapped;
 use super::partition::{Place, UNPARTITIONED};
 use super::table::Table;
 use super::tiers::{self, FAN_IN, FULL_BYTES, MERGE_BYTES, Size};
@@ -52,8 +54,14 @@ struct Group<'a> {
 }
 
 impl Compactor {
-    /// Says whether it found anything to do.
-    pub(super) async fn round(&mut self, table: &Table, head: &Head) -> Result<bool, LakeError> {
+    /// Says whether it found anything to do. `room` has a permit for each of [`MERGE_BYTES`], which
+    /// bounds the memory of rounds that run at once.
+    pub(super) async fn round(
+        &mut self,
+        table: &Table,
+        head: &Head,
+        room: &Semaphore,
+    ) -> Result<bool, LakeError> {
         self.read_manifests(table, head).await?;
         let now = stamp(Some(head));
         let cold_before = now - table.grace_ms().min(COLD_AFTER.as_millis() as i64);
@@ -69,21 +77,41 @@ impl Compactor {
         }
 
         let layout = Layout::of(&head.metadata)?;
+        let sizes = groups
+            .iter()
+            .flat_map(|group| &group.files)
+            .map(|file| file.size.bytes);
+        let share = sizes.sum::<u64>().min(MERGE_BYTES) as u32;
+        let _room = room.acquire_many(share).await;
         let mut outputs = Vec::new();
-        for Group { place, files } in groups {
-            outputs.push((place, merge(table, &layout, &files).await?));
+        let mut reads = overlapped(
+            groups
+                .iter()
+                .flat_map(|group| &group.files)
+                .map(|file| table.store.get(&file.path)),
+        );
+        for Group { place, files } in &groups {
+            let mut merger = Merger::new(&layout.arrow)?;
+            for file in files {
+                let bytes = reads.try_next().await?.unwrap_or_default();
+                merger = push(merger, bytes, file.size.rows)
+                    .await
+                    .map_err(|reason| table.damaged(&file.path, reason))?;
+            }
+            outputs.push((place.clone(), blocking(move || merger.finish()).await?));
         }
         // Stamped only now, so that a long merge does not fall below the floor.
         let mut change = Change::new(Some(head));
         let stamp = change.stamp;
         let mut manifests = Manifests::new(table, &head.metadata, &mut change);
-        for output in outputs {
-            let file: NewFile = table.store_data(&layout.schema, output, stamp).await?;
+        let upload = |output| table.store_data(&layout.schema, output, stamp);
+        let stored: Vec<_> = overlapped(outputs.into_iter().map(upload))
+            .try_collect()
+            .await?;
+        for file in stored {
             manifests.add(file).await?;
         }
-        for manifest in rewritten {
-            manifests.rewrite(manifest, &removed).await?;
-        }
+        manifests.rewrite(rewritten, &removed).await?;
         manifests.finish().await?;
         if change.added.rows != change.removed.rows {
             let path = table.version_path(head.version);
@@ -99,11 +127,11 @@ impl Compactor {
             .map(|one| &one.manifest_path)
             .collect();
         self.small_files.retain(|url, _| live.contains(url));
-        for manifest in &head.manifests {
-            if self.small_files.contains_key(&manifest.manifest_path) {
-                continue;
-            }
-            let entries = table.entries(manifest).await?.into_iter();
+        let is_new = |one: &&ManifestFile| !self.small_files.contains_key(&one.manifest_path);
+        let new: Vec<_> = head.manifests.iter().filter(is_new).collect();
+        let mut read = overlapped(new.iter().map(|one| table.entries(one)));
+        for manifest in &new {
+            let entries = read.try_next().await?.unwrap_or_default().into_iter();
             let small = entries.filter_map(|(path, entry)| {
                 let (rows, bytes) = (entry.record_count(), entry.file_size_in_bytes());
                 let Some(Name::Stamped(stamp)) = Name::of(&path).filter(|_| bytes < FULL_BYTES)
@@ -160,15 +188,11 @@ impl Compactor {
             if count >= ROUND_FILES || bytes >= MERGE_BYTES {
                 return false;
             }
-            let mut own_bytes = 0;
-            group.files.truncate(ROUND_FILES);
-            group.files.retain(|file| {
-                own_bytes += file.size.bytes;
-                own_bytes - file.size.bytes < MERGE_BYTES
-            });
+            let fitting = tiers::fitting(group.files.iter().map(|file| file.size));
+            group.files.truncate(fitting.min(ROUND_FILES));
             group.files.sort_unstable_by_key(|file| file.stamp);
             count += group.files.len();
-            bytes += own_bytes;
+            bytes += group.files.iter().map(|file| file.size.bytes).sum::<u64>();
             true
         });
         groups
@@ -201,20 +225,11 @@ impl Compactor {
     }
 }
 
-async fn merge(
-    table: &Table,
-    layout: &Layout,
-    files: &[&SmallFile],
-) -> Result<bytes::Bytes, LakeError> {
-    let mut merger = Merger::new(&layout.arrow)?;
-    for file in files {
-        let (bytes, rows) = (table.store.get(&file.path).await?, file.size.rows);
-        let pushed = guarded(move || match merger.push(bytes) {
-            Ok(found) if found == rows => Ok(merger),
-            Ok(found) => Err(format!("it has {found} rows, and the table counts {rows}")),
-            Err(failure) => Err(failure.to_string()),
-        });
-        merger = (pushed.await).map_err(|reason| table.damaged(&file.path, reason))?;
-    }
-    blocking(move || merger.finish()).await
+async fn push(mut merger: Merger, file: bytes::Bytes, rows: u64) -> Result<Merger, String> {
+    guarded(move || match merger.push(file) {
+        Ok(found) if found == rows => Ok(merger),
+        Ok(found) => Err(format!("it has {found} rows, and the table counts {rows}")),
+        Err(failure) => Err(failure.to_string()),
+    })
+    .await
 }

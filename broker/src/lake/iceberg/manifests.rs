@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use futures_util::TryStreamExt;
 use iceberg::io::FileIO;
 use iceberg::spec::{
     DataFile, Manifest, ManifestEntry, ManifestFile, ManifestStatus, ManifestWriterBuilder,
@@ -12,6 +13,7 @@ use object_store::path::Path;
 
 use super::commit::Change;
 use super::data_file::{NewFile, moved};
+use super::overlapped;
 use super::table::Table;
 use crate::lake::LakeError;
 use crate::task::blocking;
@@ -49,14 +51,29 @@ impl<'a> Manifests<'a> {
             .await
     }
 
-    /// Replaces a manifest: its files stay in the table, but for those in `removed`.
+    /// Replaces manifests: their files stay in the table, but for those in `removed`.
     pub(super) async fn rewrite(
         &mut self,
+        manifests: Vec<&ManifestFile>,
+        removed: &HashSet<Path>,
+    ) -> Result<(), LakeError> {
+        let table = self.table;
+        let mut read = overlapped(manifests.iter().map(|one| table.entries(one)));
+        for manifest in &manifests {
+            let entries = read.try_next().await?.unwrap_or_default();
+            self.carry_over(manifest, entries, removed).await?;
+        }
+        Ok(())
+    }
+
+    async fn carry_over(
+        &mut self,
         manifest: &ManifestFile,
+        entries: Vec<(Path, ManifestEntry)>,
         removed: &HashSet<Path>,
     ) -> Result<(), LakeError> {
         self.change.replaced.insert(manifest.manifest_path.clone());
-        for (path, mut entry) in self.table.entries(manifest).await? {
+        for (path, mut entry) in entries {
             entry.status = ManifestStatus::Existing;
             if removed.contains(&path) {
                 entry.status = ManifestStatus::Deleted;

@@ -35,10 +35,19 @@ pub(super) use table::Tables;
 pub(super) use upkeep::keep_up;
 pub(super) use verify::verify;
 
+use futures_util::{StreamExt, stream};
+
 use super::LakeError;
 
-/// How many files are sent, copied or deleted at once.
+/// How many files one task reads, sends or copies at once.
 const TRANSFERS: usize = 16;
+
+/// Runs a few transfers at a time, and gives their outcomes in order.
+fn overlapped<F: Future>(
+    transfers: impl IntoIterator<Item = F>,
+) -> stream::Buffered<stream::Iter<std::vec::IntoIter<F>>> {
+    stream::iter(Vec::from_iter(transfers)).buffered(TRANSFERS)
+}
 
 /// Whether this build has Iceberg.
 pub(super) fn check_built() -> Result<(), String> {
@@ -50,3 +59,6 @@ impl From<iceberg::Error> for LakeError {
         Self::Schema(format!("cannot make Iceberg's metadata: {error}"))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -51,6 +51,7 @@ struct Source {
 }
 
 /// Where a data file belongs.
+#[derive(Clone)]
 pub(super) struct Place {
     pub(super) spec_id: i32,
     pub(super) partition: Struct,

@@ -1,11 +1,11 @@
 //! Deletes a table's files, or moves them aside.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::TryStreamExt;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
-use super::TRANSFERS;
 use super::names::Name;
+use super::overlapped;
 use super::table::Table;
 use crate::lake::store::TableName;
 use crate::lake::{LakeError, Shared};
@@ -41,8 +41,7 @@ pub(in crate::lake) async fn set_aside(
         let copied = store.objects().copy(&path, &copy).await;
         copied.map_err(store.failed("move", &path))
     };
-    let copies: Vec<_> = files.iter().map(|(_, path)| copy(path.clone())).collect();
-    let copies = stream::iter(copies).buffer_unordered(TRANSFERS);
+    let copies = overlapped(files.iter().map(|(_, path)| copy(path.clone())));
     copies.try_collect::<()>().await?;
     // Damage may be the reason for the move.
     let relocated = async {

@@ -7,10 +7,12 @@
 
 use std::collections::HashSet;
 
+use futures_util::TryStreamExt;
 use object_store::path::Path;
 
 use super::head::{Head, floor_of};
 use super::names::Name;
+use super::overlapped;
 use super::table::Table;
 use crate::clock::now_ms;
 use crate::lake::LakeError;
@@ -37,15 +39,15 @@ impl Table {
         };
 
         let mut named = HashSet::from([self.path_of(base.manifest_list())?]);
-        for manifest in head.manifests.iter().chain(&self.manifests_of(base).await?) {
+        let (of_base, mut distinct) = (self.manifests_of(base).await?, Vec::new());
+        for manifest in head.manifests.iter().chain(&of_base) {
             if named.insert(self.path_of(&manifest.manifest_path)?) {
-                named.extend(
-                    self.entries(manifest)
-                        .await?
-                        .into_iter()
-                        .map(|(path, _)| path),
-                );
+                distinct.push(self.entries(manifest));
             }
+        }
+        let mut read = overlapped(distinct);
+        while let Some(entries) = read.try_next().await? {
+            named.extend(entries.into_iter().map(|(path, _)| path));
         }
         let mut unwanted = Vec::<(Name, Path)>::new();
         for (name, path) in self.files().await? {

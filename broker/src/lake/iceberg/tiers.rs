@@ -30,12 +30,15 @@ pub(super) fn pick(files: &[Size], is_cold: bool) -> usize {
     if is_cold {
         count = count.max(comparable(files.iter().map(|file| file.rows)));
     }
-    let mut total = 0;
-    let within = files[..count].iter().take_while(|file| {
-        total += file.bytes;
-        total - file.bytes < MERGE_BYTES
+    fitting(files[..count].iter().copied())
+}
+
+/// How many of these files one merge takes.
+pub(super) fn fitting(files: impl Iterator<Item = Size>) -> usize {
+    let sums = files.scan(0, |sum, file| {
+        Some(std::mem::replace(sum, *sum + file.bytes))
     });
-    within.count()
+    sums.take_while(|before| *before < MERGE_BYTES).count()
 }
 
 /// How many of these sizes, smallest first, can be merged so that the largest grows by half. Each

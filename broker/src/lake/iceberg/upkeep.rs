@@ -6,16 +6,21 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::{StreamExt, stream};
+use tokio::sync::Semaphore;
 use tracing::error;
 
 use super::compaction::{COLD_AFTER, Compactor};
 use super::table::Table;
+use super::tiers::MERGE_BYTES;
 use crate::lake::LakeFormat;
 use crate::lake::store::TableName;
 use crate::lake::{LakeError, Shared};
 use crate::state::{FileChain, Partition, TopicId};
 
 const TICK: Duration = Duration::from_millis(500);
+/// Most of a visit is spent waiting for the store.
+const TABLES_AT_ONCE: usize = 8;
 const RETRY_DELAY: Duration = Duration::from_secs(10);
 /// After this many grace periods without a new row, a table has nothing left to merge or delete.
 const ACTIVE_PERIODS: u32 = 6;
@@ -45,13 +50,24 @@ pub(in crate::lake) async fn keep_up(shared: Arc<Shared>) {
 
 impl Chore {
     async fn run(self, shared: &Shared) {
-        let mut turns = HashMap::new();
+        let (mut turns, room) = (HashMap::new(), Semaphore::new(MERGE_BYTES as usize));
         loop {
-            let (mut earlier, mut is_busy) = (std::mem::take(&mut turns), false);
-            for (topic, name, rows) in own_tables(shared) {
-                let key = (topic, name);
+            let mut earlier = std::mem::take(&mut turns);
+            let visits = own_tables(shared).into_iter().map(|(topic, name, rows)| {
+                let (key, room) = ((topic, name), &room);
                 let mut turn = earlier.remove(&key).unwrap_or_else(Turn::new);
-                is_busy |= self.visit(shared, &key, rows, &mut turn).await;
+                async move {
+                    (
+                        self.visit(shared, &key, rows, &mut turn, room).await,
+                        key,
+                        turn,
+                    )
+                }
+            });
+            let mut visits = stream::iter(Vec::from_iter(visits)).buffer_unordered(TABLES_AT_ONCE);
+            let mut is_busy = false;
+            while let Some((has_more, key, turn)) = visits.next().await {
+                is_busy |= has_more;
                 turns.insert(key, turn);
             }
             let failed = turns
@@ -71,6 +87,7 @@ impl Chore {
         (topic, name): &(TopicId, TableName),
         rows: u64,
         turn: &mut Turn,
+        room: &Semaphore,
     ) -> bool {
         let grace = shared.settings.grace_period;
         if std::mem::replace(&mut turn.rows, rows) != rows {
@@ -88,7 +105,9 @@ impl Chore {
             turn.compactor = Compactor::default();
             return false;
         }
-        let done = self.work(shared, *topic, name, &mut turn.compactor).await;
+        let done = self
+            .work(shared, *topic, name, &mut turn.compactor, room)
+            .await;
         let pause = match (&done, self) {
             (Ok(true), _) => Duration::ZERO,
             (Ok(false), Self::Compact) => grace.min(COLD_AFTER) / 2,
@@ -113,6 +132,7 @@ impl Chore {
         topic: TopicId,
         name: &TableName,
         compactor: &mut Compactor,
+        room: &Semaphore,
     ) -> Result<bool, LakeError> {
         let _files = shared.files.read().await;
         if shared.formats.lock().get(&topic) == Some(&LakeFormat::Parquet) {
@@ -122,7 +142,7 @@ impl Chore {
         match (self, table.head().await?) {
             // A job rewrites a moved table's paths first.
             (_, Some(head)) if head.metadata.location() != table.location() => Ok(false),
-            (Self::Compact, Some(head)) => compactor.round(&table, &head).await,
+            (Self::Compact, Some(head)) => compactor.round(&table, &head, room).await,
             (Self::Sweep, Some(_)) => table.sweep().await.map(|()| false),
             (_, None) => Ok(false),
         }
