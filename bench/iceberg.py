@@ -28,6 +28,8 @@ from support.iceberg import IcebergTable, Sql, sql_engine
 
 DISTINCT_ORDERS = 100_000
 PARTS = 10
+# The soak fails after this many queries in a row that find no new row.
+MAX_STALLS = 30
 SCANS = {
     "revenue by category": "SELECT category, sum(total_amount) FROM lake GROUP BY 1",
     "every column": "SELECT max(COLUMNS(* EXCLUDE (_kafka))), max(_kafka.offset) FROM lake",
@@ -54,6 +56,8 @@ def produce(bootstrap: str, events: Iterator[Event]) -> int:
     for key, value in events:
         producer.produce("orders", value, key)
         count += 1
+        if count % 50 == 0:
+            producer.poll(0)
     if producer.flush(120) or errors:
         raise SystemExit(f"records were not acknowledged: {errors[:3]}")
     return count
@@ -99,9 +103,10 @@ class Part:
         self.metadata_bytes.append(len(text) + Path(newest["manifest-list"]).stat().st_size)
 
 
-def soak(events: list[Event], duckdb: Sql, folder: Path, commits: int, per_second: int) -> None:
-    """Commits every 100 ms under a reader, with a kill in each tenth and a new column halfway."""
-    settings = {"LAKE_FLUSH_INTERVAL": "100ms", "LAKE_GRACE_PERIOD": "30s"}
+def soak(events: list[Event], duckdb: Sql, folder: Path, arguments: argparse.Namespace) -> None:
+    """Commits quickly under a reader, with a kill in each tenth and a new column halfway."""
+    commits, per_second = arguments.commits, arguments.rate
+    settings = {"LAKE_FLUSH_INTERVAL": arguments.interval, "LAKE_GRACE_PERIOD": "30s"}
     lake = Lake(folder / "soak", {"LAKE_FORMAT": "iceberg", "DEFAULT_PARTITIONS": "3", **settings})
     table, dice, rows = IcebergTable(str(lake.table("orders")), duckdb), random.Random(1), 0
     print("commits   ms a commit   live files (most)   metadata kB   files on disk   queries")
@@ -109,13 +114,14 @@ def soak(events: list[Event], duckdb: Sql, folder: Path, commits: int, per_secon
         with flowing(lake.start().bootstrap, events, per_second) as sent:
             while not table.exists():
                 time.sleep(0.1)
-            done = 0.0
+            done, stalls = 0.0, 0
             for number in range(PARTS):
                 part = Part()
                 while part.commits < commits / PARTS:
                     time.sleep(dice.uniform(0.5, 1.5))
                     before, rows = rows, table.row_count()
-                    if rows < before:
+                    stalls = stalls + 1 if rows == before else 0
+                    if rows < before or stalls > MAX_STALLS:
                         raise SystemExit(f"the table went from {before} rows to {rows}")
                     part.queries += 1
                     part.look(table)
@@ -190,8 +196,9 @@ def cpu(events: list[Event], rounds: int, seconds: int) -> None:
     """The paced runs go at the same time, since none is kept waiting by another."""
     print(f"{'broker CPU, seconds':52} {'Iceberg':26} {'plain Parquet':26} ratio")
     formats = ("iceberg", "parquet")
-    runs = in_turn([partial(cpu_seconds, events, name, None, 0) for name in formats], rounds)
-    Row("5,000,000 orders at full speed", *runs).show()
+    if rounds:
+        runs = in_turn([partial(cpu_seconds, events, name, None, 0) for name in formats], rounds)
+        Row("5,000,000 orders at full speed", *runs).show()
     rates = (20_000, 1_000, 50)
     with ThreadPoolExecutor(len(rates) * len(formats)) as pool:
         paced_runs = {
@@ -225,6 +232,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=["soak", "cpu", "freshness"])
     parser.add_argument("--commits", type=int, default=10_000)
+    parser.add_argument("--interval", default="100ms", help="the soak's flush interval")
     parser.add_argument("--rate", type=int, default=5_000, help="the soak's orders a second")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=120, help="the length of a paced run")
@@ -233,7 +241,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name, sql_engine("duckdb", Path(name)) as duckdb:
         match arguments.measure:
             case "soak":
-                soak(events, duckdb, Path(name), arguments.commits, arguments.rate)
+                soak(events, duckdb, Path(name), arguments)
             case "cpu":
                 cpu(events, arguments.rounds, arguments.seconds)
             case _:
