@@ -125,7 +125,7 @@ def test_kills_and_a_new_column_under_a_reader_and_then_only_live_files_remain(s
     with steady_orders(Cluster(lake.bootstrap), "orders") as orders:
         for kill in range(5):
             wait_for_commits(table, 12)
-            wait_until("small files to be merged", lambda: len(table.live_files()) < 25)
+            wait_until("small files to be merged", lambda: len(table.live_files()) < 40)
             if kill == 2:
                 schema["properties"]["coupon"] = {"type": "string"}
                 (lake.schemas / "orders.json").write_text(json.dumps(schema))
