@@ -5,7 +5,7 @@
 
 use bytes::Buf;
 
-use crate::api::MAX_REQUEST_BYTES;
+use crate::api::client::MAX_REQUEST_BYTES;
 use crate::state::MAX_PARTITIONS;
 
 /// Refuses a request with more topics, partitions and tags than a real one can have.
