@@ -216,7 +216,7 @@ impl Journal {
 
     /// Commits a beat, if need be ahead of what is queued.
     pub(crate) async fn beat(&self, card: Card) -> Result<(), Refusal> {
-        let (beat, ticket) = Submission::of(&self.shared, [Entry::Beat(card)]);
+        let (beat, ticket) = Submission::of(&self.shared, vec![Entry::Beat(card).into()]);
         let _ = self.beats.send(beat);
         ticket.await.map(drop)
     }
@@ -285,17 +285,15 @@ impl Journal {
     }
 
     fn enqueue(&self, changes: Vec<Change>, room: Option<Room>, catches_up: bool) -> Ticket {
-        let (reply, ticket) = oneshot::channel();
+        let (plain, ticket) = Submission::of(&self.shared, changes);
         // If the writer has ended, the dropped sender tells the ticket.
         let _ = self.queue.send(Command::Commit(Submission {
-            changes,
             premise: self.premise,
-            joined_at: self.shared.joined_at.load(Ordering::Acquire),
             catches_up,
-            reply,
             room,
+            ..plain
         }));
-        Ticket(ticket)
+        ticket
     }
 }
 
@@ -320,11 +318,11 @@ impl Shared {
 }
 
 impl Submission {
-    /// One of the journal's own, which rests on nothing.
-    fn of(shared: &Shared, entries: impl IntoIterator<Item = Entry>) -> (Self, Ticket) {
+    /// One that rests on no premise, and holds no room.
+    fn of(shared: &Shared, changes: Vec<Change>) -> (Self, Ticket) {
         let (reply, ticket) = oneshot::channel();
         let submission = Self {
-            changes: entries.into_iter().map(Change::from).collect(),
+            changes,
             premise: None,
             joined_at: shared.joined_at.load(Ordering::Acquire),
             catches_up: false,

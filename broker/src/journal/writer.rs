@@ -11,7 +11,7 @@ use tracing::{error, info};
 use super::end::End;
 use super::frame::Body;
 use super::unwritten::Unwritten;
-use super::{Command, Outcomes, Shared, Submission};
+use super::{Change, Command, Outcomes, Shared, Submission};
 use crate::state::Refusal;
 use crate::storage::{Appended, Payload, Result, StorageError};
 
@@ -244,7 +244,8 @@ impl Writer {
 
     async fn write_holds(&mut self) -> Result<()> {
         if !self.unwritten.holds.is_empty() {
-            let (holds, _) = Submission::of(&self.shared, self.unwritten.holds.values().cloned());
+            let holds = self.unwritten.holds.values().cloned().map(Change::from);
+            let (holds, _) = Submission::of(&self.shared, holds.collect());
             let mut group = vec![holds];
             self.write_alone(&mut group).await?;
             // They wait while this broker is off the roster, and so do all records.
