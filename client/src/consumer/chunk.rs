@@ -3,14 +3,12 @@
 use std::collections::HashSet;
 
 use bytes::{Buf, Bytes};
-use lake_wire::batch::{Batch, BatchError, Compression, batches};
+use lake_wire::batch::{Batch, BatchError, Compression, Marker, batches};
 
 use crate::{Record, TopicPartition};
 
 /// The most that one batch may take once decompressed.
 const MAX_BATCH_BYTES: usize = 256 << 20;
-/// The key of a control record: a version, then the type, which is 0 for an abort.
-const ABORT_MARKER_TYPE: &[u8] = &[0, 0];
 
 /// Whole batches that wait to be read.
 #[derive(Debug)]
@@ -73,11 +71,7 @@ impl Chunk {
         }
         let producer = batch.producer().map_or(-1, |stamp| stamp.producer_id);
         if batch.is_control() {
-            let marker = { records }
-                .next()
-                .transpose()?
-                .and_then(|record| record.key);
-            if marker.and_then(|key| key.get(2..4)) == Some(ABORT_MARKER_TYPE) {
+            if Marker::decode(batch)?.is_some_and(|marker| !marker.committed) {
                 self.aborting.remove(&producer);
             }
         } else if !(batch.is_transactional() && self.aborting.contains(&producer)) {

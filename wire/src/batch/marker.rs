@@ -2,7 +2,10 @@
 
 use bytes::Bytes;
 
-use super::{BatchBuilder, Compression, ProducerStamp, header};
+use super::{Batch, BatchBuilder, BatchError, Compression, ProducerStamp, header};
+
+/// A control batch has one small record.
+const MAX_RECORDS_BYTES: usize = 1 << 20;
 
 /// The end of one producer's transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,5 +37,23 @@ impl Marker {
         let mut batch = Vec::from(plain.expect("only a codec can fail"));
         header::set_control(&mut batch);
         batch.into()
+    }
+
+    /// The marker that `batch` is. None for data, and for a control batch that is of another type
+    /// or that Kafka's compaction has emptied.
+    pub fn decode(batch: Batch<'_>) -> Result<Option<Self>, BatchError> {
+        let Some(producer) = batch.producer().filter(|_| batch.is_control()) else {
+            return Ok(None);
+        };
+        let mut scratch = Vec::new();
+        let record = batch.records(&mut scratch, MAX_RECORDS_BYTES)?.next();
+        Ok(match record.transpose()?.and_then(|record| record.key) {
+            Some(&[_, _, 0, kind @ (0 | 1), ..]) => Some(Self {
+                producer_id: producer.producer_id,
+                producer_epoch: producer.producer_epoch,
+                committed: kind == 1,
+            }),
+            _ => None,
+        })
     }
 }

@@ -142,3 +142,24 @@ fn batch_cut_short_at_the_end_of_a_fetch_is_left_out() {
     let fetched = [&one[..], &one, &one[..30]].concat();
     assert_eq!(batches(&fetched).map(Result::unwrap).count(), 2);
 }
+
+#[test]
+fn marker_reads_back_unless_it_was_emptied_or_is_only_data_with_its_key() {
+    let decode = |bytes: &[u8]| Marker::decode(Batch::parse(bytes).unwrap()).unwrap();
+    for committed in [false, true] {
+        let marker = Marker {
+            producer_id: 7,
+            producer_epoch: 3,
+            committed,
+        };
+        let bytes = marker.encode(5);
+        assert_eq!(decode(&bytes), Some(marker));
+        let batch = Batch::parse(&bytes).unwrap();
+        assert_eq!(decode(&batch.retain(&[]).unwrap()), None);
+
+        let mut data = BatchBuilder::new();
+        data.push(5, Some(&[0, 0, 0, committed.into()]), None, []);
+        let data = data.finish(Compression::None, batch.producer()).unwrap();
+        assert_eq!(decode(&data), None);
+    }
+}
