@@ -15,6 +15,7 @@ const READ_BYTES: usize = 4 << 20;
 impl Journal {
     /// Adds what it finds to `report`. Writing and cleaning go on meanwhile.
     pub(crate) async fn verify(&self, topic: Option<&str>, report: &mut Verification) {
+        self.storage().close_files();
         if topic.is_none()
             && let Err(failure) = self.verify_files(report).await
         {

@@ -9,17 +9,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use quick_cache::sync::Cache;
 
 use super::disk::{Disk, LocalDisk};
+use super::open_files::OpenFiles;
 use super::open_segment::{OpenSegment, Route};
 use super::{Appended, FileName, LogFile, Payload, Result, Spot, Storage, StorageError};
 use crate::task::blocking;
 
 /// Ends the name of a blob until all of it is on disk.
 const UNFINISHED: &str = ".unfinished";
-/// How many files stay open for reading.
-const OPEN_FILES: usize = 96;
 /// Up to this much is read on the caller's thread, if the system has it in memory.
 const INLINE_READ_BYTES: u64 = 4 << 20;
 
@@ -29,7 +27,7 @@ struct Folder<D: Disk> {
     disk: D,
     /// The segment that was written last, kept open.
     segment: Mutex<Option<OpenSegment<D>>>,
-    read_lately: Cache<FileName, Arc<D::File>>,
+    read_lately: OpenFiles<D::File>,
     /// The bytes appended since the start, and until which such count they go through the cache.
     written_bytes: AtomicU64,
     caches_until: AtomicU64,
@@ -58,7 +56,7 @@ impl<D: Disk> FileStorage<D> {
         Ok(Self(Arc::new(Folder {
             disk,
             segment: Mutex::default(),
-            read_lately: Cache::new(OPEN_FILES),
+            read_lately: OpenFiles::new(),
             written_bytes: AtomicU64::new(0),
             caches_until: AtomicU64::new(0),
         })))
@@ -111,6 +109,7 @@ impl<D: Disk> Folder<D> {
             disk.write_at(&file, bytes, 0)?;
             disk.sync_file(&file)?;
             disk.rename(&unfinished, &name.to_string())?;
+            self.read_lately.close(name);
             disk.sync_names()
         };
         // On a full disk the part that was written is space that the journal needs.
@@ -153,10 +152,8 @@ impl<D: Disk> Storage for FileStorage<D> {
     }
 
     async fn put(&self, name: FileName, bytes: Bytes) -> Result<()> {
-        let stored = self.run("write", name, move |folder| folder.put(name, &bytes));
-        stored.await?;
-        self.0.read_lately.remove(&name);
-        Ok(())
+        self.run("write", name, move |folder| folder.put(name, &bytes))
+            .await
     }
 
     async fn read(&self, name: FileName, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
@@ -168,7 +165,8 @@ impl<D: Disk> Storage for FileStorage<D> {
         }
         let room_for = |range: &Range<u64>| vec![0; (range.end - range.start) as usize];
         let size_bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
-        let (open, mut reads) = (self.0.read_lately.get(&name), Vec::new());
+        let (open, generation) = self.0.read_lately.get(name);
+        let mut reads = Vec::new();
         if let Some(file) = open.as_ref().filter(|_| size_bytes <= INLINE_READ_BYTES) {
             reads.extend(ranges.iter().map_while(|range| {
                 let mut bytes = room_for(range);
@@ -189,9 +187,12 @@ impl<D: Disk> Storage for FileStorage<D> {
             Ok((file, reads))
         });
         let (file, reads) = rest.await?;
-        // Here, since the work of a cancelled read could outlast the file and so keep its space.
-        self.0.read_lately.insert(name, file);
+        self.0.read_lately.keep(name, file, generation);
         Ok(reads)
+    }
+
+    fn close_files(&self) {
+        self.0.read_lately.close_all();
     }
 
     async fn list(&self) -> Result<Vec<(FileName, u64)>> {
@@ -203,8 +204,9 @@ impl<D: Disk> Storage for FileStorage<D> {
 
     async fn delete(&self, name: FileName) -> Result<()> {
         self.run("delete", name, move |folder| {
-            folder.read_lately.remove(&name);
-            match folder.disk.remove(&name.to_string()) {
+            let removed = folder.disk.remove(&name.to_string());
+            folder.read_lately.close(name);
+            match removed {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
                 result => result,
             }

@@ -13,6 +13,7 @@ mod memory;
 mod name;
 mod objects;
 mod open;
+mod open_files;
 mod open_segment;
 mod shared;
 #[cfg(test)]
@@ -74,6 +75,9 @@ pub(crate) trait Storage: Send + Sync + 'static {
 
     /// Reads each range in full. Of a shared engine's segment, only the payloads can be read.
     async fn read(&self, name: FileName, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>>;
+
+    /// Makes the next read of each file look it up by name, in case it was lost or replaced.
+    fn close_files(&self) {}
 
     /// Every file and its size, in order of name.
     async fn list(&self) -> Result<Vec<(FileName, u64)>>;

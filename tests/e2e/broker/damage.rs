@@ -114,6 +114,24 @@ fn verify_reads_the_local_disk_and_not_what_the_broker_remembers() {
 }
 
 #[test]
+fn verify_sees_a_local_disk_file_lost_and_then_restored_while_the_broker_had_it_open() {
+    let (mut lake, _) = stopped();
+    lake.start();
+    for name in ["segment-000000000000.index", "segment-000000000000.log"] {
+        let file = lake.path("data").join(name);
+        let sound = fs::read(&file).unwrap();
+        assert!(verify(&lake).0);
+        fs::remove_file(&file).unwrap();
+        assert_finds(&lake, &file);
+        fs::write(&file, vec![0; sound.len()]).unwrap();
+        assert_finds(&lake, &file);
+        fs::remove_file(&file).unwrap();
+        fs::write(&file, sound).unwrap();
+        assert!(verify(&lake).0);
+    }
+}
+
+#[test]
 fn verify_finds_a_changed_value_and_a_lost_or_copied_file_in_the_lake() {
     let (mut lake, file) = stopped();
     lake.start();
