@@ -43,7 +43,7 @@ pub(super) fn to_text(bytes: &[u8], precision: u32, scale: i64) -> Result<String
 pub(super) fn from_text(text: &str, scale: Option<u32>) -> Option<(Vec<u8>, i64)> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let mut digits = format!("{whole}{fraction}");
+    let digits = format!("{whole}{fraction}");
     let unsigned = whole.strip_prefix('-').unwrap_or(whole).bytes();
     let is_number = unsigned
         .chain(fraction.bytes())
@@ -55,7 +55,7 @@ pub(super) fn from_text(text: &str, scale: Option<u32>) -> Option<(Vec<u8>, i64)
     let scale = scale.map_or(own, i64::from);
     let shift = usize::from(u16::try_from(scale.abs_diff(own)).ok()?);
     let power = BigInt::from(10).pow(shift as u32);
-    let value: BigInt = std::mem::take(&mut digits).parse().ok()?;
+    let value: BigInt = digits.parse().ok()?;
     let value = match scale >= own {
         true => value * power,
         false if &value % &power == BigInt::ZERO => value / power,

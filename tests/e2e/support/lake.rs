@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use super::{Cluster, wait_for};
@@ -115,14 +116,8 @@ impl Lake {
 
     /// Sends SIGTERM and waits for the broker to exit.
     pub fn terminate(&mut self) -> ExitStatus {
-        let kill = format!("kill -TERM {}", self.pid());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &kill])
-                .status()
-                .unwrap()
-                .success()
-        );
+        let process = self.process.as_ref().expect("the broker is not running");
+        kill_process(Pid::from_child(process), Signal::TERM).unwrap();
         self.wait_for_exit()
     }
 

@@ -12,17 +12,15 @@ use kafka_protocol::messages::{
     AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, DescribeTransactionsRequest, EndTxnRequest,
     FindCoordinatorRequest, InitProducerIdRequest, ProduceRequest, TxnOffsetCommitRequest,
 };
-use lake_wire::batch::{BatchBuilder, Compression, ProducerStamp};
+use lake_wire::batch::{BatchBuilder, Compression, ProducerStamp, set_transactional};
 
-use super::records::{self, altered, position};
-use super::{Cluster, Connection, requests, text, wait_for, wait_until};
+use super::{Cluster, Connection, records, requests, text, wait_for, wait_until};
 
 /// The versions of EndTxn in the classic protocol, and in that of KIP-890.
 pub const END_CLASSIC: i16 = 4;
 pub const END_V2: i16 = 5;
 /// The last version of Produce in the classic protocol.
 const PRODUCE_CLASSIC: i16 = 11;
-const TRANSACTIONAL: u8 = 1 << 4;
 
 impl Cluster {
     /// Waits until the coordinator of a transactional id serves.
@@ -155,9 +153,10 @@ impl Transactor {
         *next += 1;
         let mut builder = BatchBuilder::new();
         builder.push(self.time, None, Some(value.as_bytes()), []);
-        let batch = builder.finish(Compression::None, Some(stamp)).unwrap();
-        let batch = altered(&batch, position::FLAGS, &[TRANSACTIONAL]);
-        requests::produce(topic, &[(partition, batch)]).with_transactional_id(Some(text(&self.id)))
+        let mut batch = Vec::from(builder.finish(Compression::None, Some(stamp)).unwrap());
+        set_transactional(&mut batch);
+        requests::produce(topic, &[(partition, batch.into())])
+            .with_transactional_id(Some(text(&self.id)))
     }
 
     /// Its AddOffsetsToTxn.
