@@ -35,7 +35,8 @@ services:
     stop_grace_period: 30s
 
   minio:
-    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
+    # Docker Hub no longer serves MinIO's images.
+    image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
     working_dir: /data
     # A top-level folder is a bucket: `lake` for the Parquet, and `log` for an s3:// storage engine.
     entrypoint: [sh, -c]
