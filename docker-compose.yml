@@ -9,6 +9,7 @@ services:
     environment:
       ADVERTISED_LISTENER_URL: tcp://127.0.0.1:9092
       ALLOW_ANONYMOUS: "true"
+      HTTP_HOSTS: lake
       STORAGE_ENGINE: ${LAKE_STORAGE_ENGINE:-file://./data}
       DATA_LAKE: s3://lake/
       AWS_ENDPOINT: http://minio:9000

@@ -97,8 +97,11 @@ def test_declared_services_land_orders_in_minio(tmp_path, variables):
         process.wait_until(store.is_ready)
         with spawn(entrypoint + lake["command"], folder, env) as broker:
             broker.wait_until(lambda: execute(*lake["healthcheck"]["test"][1:]))
-            with urllib.request.urlopen(f"http://{network.address(8081)}/health") as health:
-                assert json.load(health)["status"] == "ok"
+            for host in ["localhost:8081", "lake:8081"]:
+                url = f"http://{network.address(8081)}/health"
+                request = urllib.request.Request(url, headers={"Host": host})
+                with urllib.request.urlopen(request) as health:
+                    assert json.load(health)["status"] == "ok"
             assert execute("lake", "retail", "produce", "--count", "1000")
             assert S3Table(store, "orders").query("SELECT count(*) FROM lake") == [(1000,)]
             assert (folder / "data").exists() == (not variables)
