@@ -159,7 +159,8 @@ impl Comparison {
             let Some(allowed) = reader.choices(keyword) else {
                 continue;
             };
-            let widens = keyword == "type" && allowed.iter().any(|name| name == "number");
+            let allowed: HashSet<_> = allowed.iter().collect();
+            let widens = keyword == "type" && allowed.iter().any(|name| *name == "number");
             let fits = |one: &Value| allowed.contains(one) || widens && one == "integer";
             if !writer
                 .choices(keyword)
@@ -182,8 +183,9 @@ impl Comparison {
                 fault(format!("the reader adds or changes {keyword}"));
             }
         }
+        let always_sent: HashSet<_> = writer.list("required").iter().collect();
         for name in reader.list("required") {
-            if !writer.list("required").contains(name) {
+            if !always_sent.contains(name) {
                 fault(format!("only the reader requires {name}"));
             }
         }
@@ -206,5 +208,32 @@ impl Comparison {
             }
         }
         faults
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Document, Format};
+
+    #[test]
+    fn long_lists_that_differ_by_one_name_are_told_apart() {
+        let listing = |keyword: &str, count: u32| {
+            let names = Vec::from_iter((0..count).map(|number| number.to_string()));
+            let text = serde_json::json!({ keyword: names }).to_string();
+            Document::new(Format::JsonSchema, &text, [])
+        };
+        let [fewer, more] = [50_000, 50_001].map(|count| listing("enum", count));
+        assert!(more.cannot_read(&fewer).unwrap().is_empty());
+        assert_eq!(
+            fewer.cannot_read(&more).unwrap(),
+            ["#: the reader's enum is narrower"]
+        );
+
+        let [fewer, more] = [50_000, 50_001].map(|count| listing("required", count));
+        assert!(fewer.cannot_read(&more).unwrap().is_empty());
+        assert_eq!(
+            more.cannot_read(&fewer).unwrap(),
+            [r#"#: only the reader requires "50000""#]
+        );
     }
 }
