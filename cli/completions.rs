@@ -10,13 +10,13 @@ use clap::CommandFactory;
   source <(lake completions bash)
   lake completions zsh > ~/.zfunc/_lake
   lake completions fish > ~/.config/fish/completions/lake.fish")]
-pub struct Args {
+pub(crate) struct Args {
     /// The shell
     shell: clap_complete::Shell,
 }
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
         // Not straight to standard output: the generator panics on a closed pipe.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut crate::Cli::command(), "lake", &mut script);

@@ -32,14 +32,14 @@ const BAR_WIDTH: u64 = 36;
 /// If that name is taken, it adds a number.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lake demo\n  lake demo --count 1000000")]
-pub struct Args {
+pub(crate) struct Args {
     /// How many orders to send
     #[arg(long, short = 'n', default_value_t = 50_000, value_parser = clap::value_parser!(u64).range(1..))]
     count: u64,
 }
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         let folder = new_folder().context("cannot make a folder for the demo here")?;
         let broker = start_broker(&folder).await?;
         let shown = self.show(&broker, &folder).await;

@@ -7,7 +7,7 @@ use crate::shared::{connect::BrokerArgs, progress};
 /// Wait until everything committed is in the lake
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lake flush\n  lake flush orders --timeout 5m")]
-pub struct Args {
+pub(crate) struct Args {
     /// The topic [default: all of them]
     topic: Option<String>,
     /// How long to wait for the lake
@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         let client = self.broker.connect().await?;
         let _spinner = progress::spinner("waiting for the lake");
         Ok(client

@@ -12,7 +12,7 @@ use crate::shared::{connect::BrokerArgs, listing::counted, progress, terminal::n
 /// deleted.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lake rebuild orders")]
-pub struct Args {
+pub(crate) struct Args {
     /// The topic
     topic: String,
     /// How long to wait for the new table
@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         let (client, topic) = (self.broker.connect().await?, &self.topic);
         let rebuilding = client.rebuild(topic).await?;
         if let Some(folder) = rebuilding.set_aside {

@@ -16,7 +16,7 @@ const REFUSALS_AT_A_GLANCE: usize = 5;
   lake status
   lake status orders
   lake status --json | jq '.topics[].lake.lag'")]
-pub struct Args {
+pub(crate) struct Args {
     /// One topic, with every refusal that the broker remembers
     topic: Option<String>,
     #[command(flatten)]
@@ -35,7 +35,7 @@ struct Report {
 }
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         let client = self.broker.connect().await?;
         let report = Report {
             cluster: client.cluster().await?,

@@ -16,7 +16,7 @@ const MAX_PASSWORD_BYTES: usize = 1024;
   lake user set ana
   lake user set ana --password-stdin < password.txt
   lake user list")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -48,7 +48,7 @@ enum Command {
 }
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         let client = self.broker.connect().await?;
         match self.command {
             Command::List(listing) => {

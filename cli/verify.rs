@@ -10,7 +10,7 @@ use crate::shared::{connect::BrokerArgs, progress};
 /// The broker reads all that it stores, and goes on serving meanwhile. Nothing is changed.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lake verify\n  lake verify orders --json")]
-pub struct Args {
+pub(crate) struct Args {
     /// Only this topic's batches and table [default: everything]
     topic: Option<String>,
     #[command(flatten)]
@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         let client = self.broker.connect().await?;
         let spinner = progress::spinner("reading the log and the lake");
         let report = client.verify(self.topic.as_deref()).await?;

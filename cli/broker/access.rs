@@ -7,7 +7,7 @@ use lake_broker::Config;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Access")]
-pub struct AccessArgs {
+pub(crate) struct AccessArgs {
     /// Have every client log in, and deny what no ACL allows
     #[arg(long, env, value_parser = BoolishValueParser::new())]
     authenticate: bool,
@@ -46,7 +46,7 @@ pub struct AccessArgs {
 }
 
 impl AccessArgs {
-    pub fn apply(self, config: Config) -> Config {
+    pub(crate) fn apply(self, config: Config) -> Config {
         let mut config = config
             .authenticate(self.authenticate)
             .session_lifetime(self.session_lifetime.into())

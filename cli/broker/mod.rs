@@ -21,7 +21,7 @@ use crate::shared::interrupt::Signals;
 /// Run the broker
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub(crate) struct Args {
     /// Where to listen; `localhost` is loopback on IPv4 and IPv6
     #[arg(long, env, value_name = "URL", default_value = Config::DEFAULT_LISTENER_URL)]
     listener_url: String,
@@ -111,7 +111,7 @@ Examples:
 S3 takes its keys and region from the usual AWS_* variables.";
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         self.start_logging();
         allow_more_files();
         let mut stops = Signals::new().context("cannot listen for signals")?;

@@ -14,7 +14,7 @@ use crate::shared::{
   lake cat consume orders --follow --offset end --meta
   lake cat consume orders --group audit --format jsonl
   lake cat consume clickstream --since 2026-03-01 --until 2026-03-02 --format values > day.jsonl")]
-pub struct Args {
+pub(crate) struct Args {
     /// The topic
     topic: String,
     /// How to lay the records out [default: json, or jsonl with --follow]
@@ -67,7 +67,7 @@ enum Format {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let style = self.style()?;
         if let Some((since, until)) = self.since.zip(self.until) {
             let (from, to) = (time::show(since), time::show(until));

@@ -10,7 +10,7 @@ use crate::shared::connect::BrokerArgs;
 #[command(after_help = "Examples:
   lake cat produce orders etc/data/orders.jsonl
   lake cat consume orders --since 15m")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -24,7 +24,7 @@ enum Command {
 }
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         match self.command {
             Command::Produce(args) => args.run(&self.broker).await,
             Command::Consume(args) => args.run(&self.broker).await,

@@ -18,7 +18,7 @@ use crate::shared::{
   echo '{"key": "a", "value": {"n": 1}, "headers": {"from": "me"}}' | lake cat produce events
   lake cat produce notes notes.txt --format text
   lake cat consume old --raw | lake cat produce new --raw"#)]
-pub struct Args {
+pub(crate) struct Args {
     /// The topic
     topic: String,
     /// The records [default: standard input]
@@ -35,7 +35,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let topic = &self.topic;
         if self.file.is_none() && topic.contains('.') && Path::new(topic).is_file() {
             bail!("{topic} is a file, and the topic comes first: lake cat produce TOPIC {topic}");

@@ -8,7 +8,7 @@ use crate::shared::listing::{ListingArgs, counted, joined, or_dash};
 #[command(after_help = "Examples:
   lake group describe orders-json-writer
   lake group describe __lake    # how far the lake has come")]
-pub struct Args {
+pub(crate) struct Args {
     /// The group
     group: String,
     #[command(flatten)]
@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let group = broker.connect().await?.group(&self.group).await?;
         self.listing.print(&group, |page| {
             let members = counted(group.members.len() as u64, "member");

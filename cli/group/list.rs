@@ -10,7 +10,7 @@ use crate::shared::{connect::BrokerArgs, listing::ListingArgs, terminal::note};
 #[command(
     after_help = "Examples:\n  lake group list\n  lake group list --json | jq '.[] | select(.lag > 0)'"
 )]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     listing: ListingArgs,
 }
@@ -24,7 +24,7 @@ struct Row {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let client = broker.connect().await?;
         let mut rows = Vec::new();
         for name in client.groups().await? {

@@ -12,7 +12,7 @@ use crate::shared::connect::BrokerArgs;
 #[command(after_help = "Examples:
   lake group describe orders-json-writer
   lake group reset orders-json-writer --to earliest")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -28,7 +28,7 @@ enum Command {
 }
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         match self.command {
             Command::List(args) => args.run(&self.broker).await,
             Command::Describe(args) => args.run(&self.broker).await,

@@ -13,7 +13,7 @@ use crate::shared::{connect::BrokerArgs, terminal::note, time};
   lake group reset audit --to earliest
   lake group reset audit --topic orders --to 2h --dry-run
   lake group reset audit --topic orders --partition 0 --to 1500")]
-pub struct Args {
+pub(crate) struct Args {
     /// The group
     group: String,
     /// earliest, latest, an offset, or a time: RFC 3339, a date in UTC, or an age such as 15m
@@ -41,7 +41,7 @@ struct Row<'a> {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let (client, group) = (broker.connect().await?, &self.group);
         let before = client.committed(group).await?;
         let partitions = match &self.topic {

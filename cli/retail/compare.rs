@@ -14,7 +14,7 @@ use crate::shared::progress;
 #[command(
     after_help = "Examples:\n  lake retail compare\n  lake retail compare --column quantity --json"
 )]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     stream: StreamArgs,
     /// The folder that `lake retail consume` wrote to
@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         let (topic, json_folder) = (self.stream.topic(), self.output.display());
         let lake = &self.data_lake;
         let spinner = progress::spinner("reading both");

@@ -20,7 +20,7 @@ const TOTALS_EVERY: Duration = Duration::from_secs(1);
   lake retail consume
   lake retail consume clickstream --output clicks --batch-size 1000 --exit-at-end
   lake retail consume --stats")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     stream: StreamArgs,
     /// The consumer group [default: TOPIC-json-writer, or TOPIC-stats with --stats]
@@ -41,7 +41,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let (client, topic) = (broker.connect().await?, self.stream.topic());
         let role = if self.stats { "stats" } else { "json-writer" };
         let group = self

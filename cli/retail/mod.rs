@@ -14,7 +14,7 @@ use crate::shared::connect::BrokerArgs;
   lake retail produce --count 100000
   lake retail consume --exit-at-end
   lake retail compare")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -29,7 +29,7 @@ enum Command {
 }
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         match self.command {
             Command::Produce(args) => args.run(&self.broker).await,
             Command::Consume(args) => args.run(&self.broker).await,
@@ -39,7 +39,7 @@ impl Args {
 }
 
 /// Where the JSON consumer writes, and `compare` reads.
-pub const JSON_FOLDER: &str = "output/json";
+pub(crate) const JSON_FOLDER: &str = "output/json";
 
 /// The events to work with, and their topic.
 #[derive(clap::Args)]

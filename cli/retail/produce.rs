@@ -31,7 +31,7 @@ const PROGRESS_EVERY_EVENTS: u64 = 1024;
   lake retail produce --count 1000000 --seed 7
   lake retail produce clickstream --rate 500
   lake retail produce order-events --count 10 --print")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     stream: StreamArgs,
     /// Stop after this many events [default: at Ctrl-C]
@@ -57,7 +57,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let mut generator = Generator::new(self.stream.stream(), self.seed);
         if self.print {
             return self.print(&mut generator);

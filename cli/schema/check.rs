@@ -21,7 +21,7 @@ const MAX_LISTED: u64 = 100;
   lake schema check orders --schema orders-v2.json
   lake schema check orders --schema etc/schema --live
   lake cat consume orders | lake schema check orders - --schema orders-v2.json")]
-pub struct Args {
+pub(crate) struct Args {
     /// The topic
     topic: String,
     /// The records; - is standard input, as is no file without --schema
@@ -39,7 +39,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let topic = &self.topic;
         let Some(location) = &self.schema else {
             return self.check_records(&self.current(broker).await?).await;

@@ -15,7 +15,7 @@ use crate::shared::{connect::BrokerArgs, input::InputArgs, progress, terminal::n
 #[command(after_help = "Examples:
   lake schema infer etc/data/order-events.jsonl
   lake schema infer --topic events --sample 1000 > events.json && mv events.json etc/schema/")]
-pub struct Args {
+pub(crate) struct Args {
     /// A file, or else a topic [default: standard input]
     source: Option<String>,
     /// A topic, even if a file has the same name
@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let mut inference = Inference::default();
         match (&self.topic, self.source.as_deref()) {
             (Some(topic), _) => self.sample_topic(broker, topic, &mut inference).await?,

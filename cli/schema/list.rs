@@ -8,7 +8,7 @@ use crate::shared::{listing::ListingArgs, registry::RegistryArgs, terminal::note
 /// Show the columns that each schema in the folder gives; needs no broker
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lake schema list\n  lake schema list orders --json")]
-pub struct Args {
+pub(crate) struct Args {
     /// One topic [default: all that have a schema]
     topic: Option<String>,
     #[command(flatten)]
@@ -31,7 +31,7 @@ struct Column {
 }
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         let (folder, location) = (
             self.registry.folder().await?,
             &self.registry.schema_registry,

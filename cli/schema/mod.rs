@@ -13,7 +13,7 @@ use crate::shared::connect::BrokerArgs;
 #[command(after_help = "Examples:
   lake schema infer events.jsonl > events.json
   lake schema check orders etc/data/orders.jsonl")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -28,7 +28,7 @@ enum Command {
 }
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         match self.command {
             Command::List(args) => args.run().await,
             Command::Check(args) => args.run(&self.broker).await,

@@ -8,7 +8,7 @@ use lake_client::{Client, ClientConfig, Error, Mechanism, Sasl, Tls};
 const LOGIN: &str = "TLS and login";
 
 #[derive(clap::Args)]
-pub struct BrokerArgs {
+pub(crate) struct BrokerArgs {
     /// The broker, as host:port or tcp://host:port; or several, with commas between
     /// [default: ADVERTISED_LISTENER_URL, else LISTENER_URL, else localhost:9092]
     #[arg(long, short, env = "BROKER", global = true, value_name = "ADDRESS")]
@@ -45,7 +45,7 @@ pub struct BrokerArgs {
 }
 
 impl BrokerArgs {
-    pub async fn connect(&self) -> lake_client::Result<Client> {
+    pub(crate) async fn connect(&self) -> lake_client::Result<Client> {
         super::terminal::show_warnings();
         let [advertised, listener] =
             ["ADVERTISED_LISTENER_URL", "LISTENER_URL"].map(|name| std::env::var(name).ok());

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 
 const FILE: &str = ".env";
 
-pub fn load() -> anyhow::Result<()> {
+pub(crate) fn load() -> anyhow::Result<()> {
     // Python users often give this name to a virtual environment's folder.
     if !Path::new(FILE).is_file() {
         return Ok(());

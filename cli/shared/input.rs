@@ -10,7 +10,7 @@ use lake_client::json::{Codec, Encoder, Input, Layout, Reading};
 use super::terminal::note;
 
 #[derive(clap::Args)]
-pub struct InputArgs {
+pub(crate) struct InputArgs {
     /// How the input is laid out
     #[arg(long, default_value = "json")]
     format: Format,
@@ -41,7 +41,7 @@ enum Kind {
 }
 
 /// An open file, or standard input.
-pub struct Source {
+pub(crate) struct Source {
     pub input: Input,
     pub name: String,
     pub size_bytes: Option<u64>,
@@ -51,7 +51,7 @@ pub struct Source {
 
 impl InputArgs {
     /// Opens `path`. No path, or `-`, is standard input.
-    pub fn open(&self, path: Option<&Path>) -> anyhow::Result<Source> {
+    pub(crate) fn open(&self, path: Option<&Path>) -> anyhow::Result<Source> {
         let layout = match self.format {
             Format::Json => Layout::ArrayOrSequence,
             Format::Jsonl => Layout::Sequence,
@@ -85,7 +85,7 @@ impl InputArgs {
         })
     }
 
-    pub fn encoder(&self, codec: Codec) -> Encoder {
+    pub(crate) fn encoder(&self, codec: Codec) -> Encoder {
         let reading = match (self.format, self.input) {
             (Format::Text, _) => Some(Reading::Text),
             (_, Some(Kind::Envelope)) => Some(Reading::Envelope),

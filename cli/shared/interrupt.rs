@@ -10,11 +10,11 @@ const INTERRUPTED: i32 = 130;
 
 /// The first signal asks the command to wind up. A second ends the process at once, as does any
 /// signal after this is dropped.
-pub struct Interrupt(watch::Receiver<bool>);
+pub(crate) struct Interrupt(watch::Receiver<bool>);
 
 impl Interrupt {
     /// Takes over the signals from now on.
-    pub fn watch() -> io::Result<Self> {
+    pub(crate) fn watch() -> io::Result<Self> {
         let mut signals = Signals::new()?;
         let (sender, receiver) = watch::channel(false);
         tokio::spawn(async move {
@@ -28,7 +28,7 @@ impl Interrupt {
     }
 
     /// The result of `work`, or `None` if a signal comes first or has come already.
-    pub async fn or<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+    pub(crate) async fn or<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
             _ = self.0.wait_for(|interrupted| *interrupted) => None,
@@ -38,10 +38,10 @@ impl Interrupt {
 }
 
 /// Ctrl-C and SIGTERM, which no longer end the process once this is made.
-pub struct Signals([Signal; 2]);
+pub(crate) struct Signals([Signal; 2]);
 
 impl Signals {
-    pub fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
         Ok(Self([
             signal(SignalKind::interrupt())?,
             signal(SignalKind::terminate())?,
@@ -49,7 +49,7 @@ impl Signals {
     }
 
     /// Waits for either.
-    pub async fn next(&mut self) {
+    pub(crate) async fn next(&mut self) {
         let [interrupt, terminate] = &mut self.0;
         tokio::select! {
             _ = interrupt.recv() => {}

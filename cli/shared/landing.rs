@@ -8,7 +8,7 @@ use lake_client::{Client, Compression, ProducerConfig};
 use super::progress;
 
 #[derive(clap::Args)]
-pub struct LandingArgs {
+pub(crate) struct LandingArgs {
     /// Compress batches with none, gzip, snappy, lz4 or zstd
     #[arg(long, default_value = "none", value_name = "CODEC")]
     compression: Compression,
@@ -21,7 +21,7 @@ pub struct LandingArgs {
 }
 
 impl LandingArgs {
-    pub fn producer_config(&self) -> ProducerConfig {
+    pub(crate) fn producer_config(&self) -> ProducerConfig {
         ProducerConfig {
             compression: self.compression,
             ..ProducerConfig::default()
@@ -29,7 +29,7 @@ impl LandingArgs {
     }
 
     /// Waits for the topic's lake, if the broker has one.
-    pub async fn wait(&self, client: &Client, topic: &str) -> anyhow::Result<()> {
+    pub(crate) async fn wait(&self, client: &Client, topic: &str) -> anyhow::Result<()> {
         if self.no_wait || !client.is_lake().await? {
             return Ok(());
         }

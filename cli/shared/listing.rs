@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::terminal::{self, printable};
 
 #[derive(clap::Args)]
-pub struct ListingArgs {
+pub(crate) struct ListingArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -17,7 +17,7 @@ pub struct ListingArgs {
 
 impl ListingArgs {
     /// Prints `data` as JSON, or as `describe` lays it out.
-    pub fn print<T: Serialize>(
+    pub(crate) fn print<T: Serialize>(
         &self,
         data: &T,
         describe: impl FnOnce(&mut Page),
@@ -31,7 +31,7 @@ impl ListingArgs {
     }
 }
 
-pub fn print_json(data: &impl Serialize) -> anyhow::Result<()> {
+pub(crate) fn print_json(data: &impl Serialize) -> anyhow::Result<()> {
     let mut json = serde_json::to_vec_pretty(data)?;
     json.push(b'\n');
     Ok(terminal::write_json(&json)?)
@@ -39,17 +39,17 @@ pub fn print_json(data: &impl Serialize) -> anyhow::Result<()> {
 
 /// Paragraphs and tables for standard output. Nothing put on it can drive the terminal.
 #[derive(Default)]
-pub struct Page(String);
+pub(crate) struct Page(String);
 
 impl Page {
-    pub fn line(&mut self, line: impl Display) -> &mut Self {
+    pub(crate) fn line(&mut self, line: impl Display) -> &mut Self {
         self.0 += &printable(&line.to_string());
         self.0.push('\n');
         self
     }
 
     /// Leaves a blank line, unless nothing is above it.
-    pub fn gap(&mut self) -> &mut Self {
+    pub(crate) fn gap(&mut self) -> &mut Self {
         if !self.0.is_empty() {
             self.0.push('\n');
         }
@@ -57,7 +57,7 @@ impl Page {
     }
 
     /// Adds a table after a gap, unless it has no rows.
-    pub fn table<const N: usize>(
+    pub(crate) fn table<const N: usize>(
         &mut self,
         header: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
@@ -66,7 +66,7 @@ impl Page {
     }
 
     /// Like [`table`](Self::table), with any remark on a line of its own under its row.
-    pub fn table_with_remarks<'a, const N: usize>(
+    pub(crate) fn table_with_remarks<'a, const N: usize>(
         &mut self,
         header: [&str; N],
         rows: impl IntoIterator<Item = ([String; N], Option<&'a str>)>,
@@ -92,24 +92,24 @@ impl Page {
         }
     }
 
-    pub fn print(&self) -> io::Result<()> {
+    pub(crate) fn print(&self) -> io::Result<()> {
         io::stdout().write_all(self.0.as_bytes())
     }
 }
 
 /// A value, or a dash for none.
-pub fn or_dash(value: Option<impl Display>) -> String {
+pub(crate) fn or_dash(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }
 
 /// Items with commas between them.
-pub fn joined(items: impl IntoIterator<Item: Display>) -> String {
+pub(crate) fn joined(items: impl IntoIterator<Item: Display>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     items.join(", ")
 }
 
 /// Such as `1 record` or `1,200 records`.
-pub fn counted(count: u64, noun: &str) -> String {
+pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!(
         "{} {noun}{}",
         indicatif::HumanCount(count),

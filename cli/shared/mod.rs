@@ -1,12 +1,12 @@
 //! What several commands use: common arguments, and ways to print.
 
-pub mod connect;
-pub mod dotenv;
-pub mod input;
-pub mod interrupt;
-pub mod landing;
-pub mod listing;
-pub mod progress;
-pub mod registry;
-pub mod terminal;
-pub mod time;
+pub(crate) mod connect;
+pub(crate) mod dotenv;
+pub(crate) mod input;
+pub(crate) mod interrupt;
+pub(crate) mod landing;
+pub(crate) mod listing;
+pub(crate) mod progress;
+pub(crate) mod registry;
+pub(crate) mod terminal;
+pub(crate) mod time;

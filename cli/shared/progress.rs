@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// Progress through a file, or through a pipe of unknown length.
-pub fn bytes(total: Option<u64>) -> ProgressBar {
+pub(crate) fn bytes(total: Option<u64>) -> ProgressBar {
     match total {
         Some(_) => bar(
             total,
@@ -15,7 +15,7 @@ pub fn bytes(total: Option<u64>) -> ProgressBar {
     }
 }
 
-pub fn records(total: Option<u64>) -> ProgressBar {
+pub(crate) fn records(total: Option<u64>) -> ProgressBar {
     match total {
         Some(_) => bar(
             total,
@@ -26,7 +26,7 @@ pub fn records(total: Option<u64>) -> ProgressBar {
 }
 
 /// A wait whose length nobody knows.
-pub fn spinner(message: &'static str) -> ProgressBar {
+pub(crate) fn spinner(message: &'static str) -> ProgressBar {
     let spinner = bar(None, "{spinner} {msg}, {elapsed}").with_message(message);
     if !spinner.is_hidden() {
         spinner.enable_steady_tick(Duration::from_millis(200));

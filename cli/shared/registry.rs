@@ -6,7 +6,7 @@ use lake_client::json::Codec;
 use lake_schema::{SchemaFolder, SchemaSource};
 
 #[derive(clap::Args)]
-pub struct RegistryArgs {
+pub(crate) struct RegistryArgs {
     /// The schema folder: a path, file:// or s3://
     #[arg(
         long,
@@ -18,12 +18,12 @@ pub struct RegistryArgs {
 }
 
 impl RegistryArgs {
-    pub async fn folder(&self) -> anyhow::Result<SchemaFolder> {
+    pub(crate) async fn folder(&self) -> anyhow::Result<SchemaFolder> {
         Ok(lake_broker::read_schema_folder(&self.schema_registry).await?)
     }
 
     /// The codec of the schema that lake enforces. Kafka enforces none, so the folder serves there.
-    pub async fn codec(&self, client: &Client, topic: &str) -> anyhow::Result<Codec> {
+    pub(crate) async fn codec(&self, client: &Client, topic: &str) -> anyhow::Result<Codec> {
         let source = if client.is_lake().await? {
             in_force(client, topic).await?
         } else {
@@ -40,7 +40,7 @@ impl RegistryArgs {
 }
 
 /// The schema that lake enforces for a topic.
-pub async fn in_force(client: &Client, topic: &str) -> anyhow::Result<Option<SchemaSource>> {
+pub(crate) async fn in_force(client: &Client, topic: &str) -> anyhow::Result<Option<SchemaSource>> {
     let source = client
         .schema(topic)
         .await?

@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Seek, Write};
 use std::os::fd::AsFd;
 
 /// Writes a line of progress, a warning or an error to standard error.
-pub fn note(message: impl Display) {
+pub(crate) fn note(message: impl Display) {
     let message = message.to_string();
     let lines: Vec<_> = message.split('\n').map(printable).collect();
     // With standard error gone there is nobody left to tell.
@@ -14,13 +14,13 @@ pub fn note(message: impl Display) {
 }
 
 /// `text` with escapes in place of the characters that drive a terminal or reorder a line.
-pub fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     escape(text, |character| character.escape_default().to_string())
 }
 
 /// Writes JSON to standard output: exactly, unless that is a terminal. JSON has no raw escape
 /// character, but it may have DEL and the 8-bit controls, and a terminal gets those as `\u` escapes.
-pub fn write_json(json: &[u8]) -> io::Result<()> {
+pub(crate) fn write_json(json: &[u8]) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     if stdout.is_terminal() {
         let escaped = escape(
@@ -38,13 +38,13 @@ pub fn write_json(json: &[u8]) -> io::Result<()> {
 }
 
 /// Whether standard output is neither a terminal nor a pipe.
-pub fn output_is_a_file() -> bool {
+pub(crate) fn output_is_a_file() -> bool {
     let output = io::stdout().as_fd().try_clone_to_owned().map(File::from);
     output.is_ok_and(|mut file| !file.is_terminal() && file.stream_position().is_ok())
 }
 
 /// Shows the client library's warnings, such as records that retention took before they were read.
-pub fn show_warnings() {
+pub(crate) fn show_warnings() {
     let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
     let plain = subscriber
         .without_time()
@@ -54,7 +54,7 @@ pub fn show_warnings() {
 }
 
 /// Whether the reader of standard output has gone, as `head` does.
-pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let cause = error.downcast_ref::<io::Error>();
     cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }

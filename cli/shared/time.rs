@@ -3,7 +3,7 @@
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat, TimeDelta, Utc};
 
 /// Reads RFC 3339, a date in UTC, or an age such as `15m`.
-pub fn parse(text: &str) -> Result<i64, String> {
+pub(crate) fn parse(text: &str) -> Result<i64, String> {
     let without_offset = |format| NaiveDateTime::parse_from_str(text, format).is_ok();
     let time = if let Ok(time) = DateTime::parse_from_rfc3339(text) {
         Some(time.to_utc())
@@ -27,7 +27,7 @@ pub fn parse(text: &str) -> Result<i64, String> {
 }
 
 /// Writes RFC 3339 in UTC, to the second.
-pub fn show(millis: i64) -> String {
+pub(crate) fn show(millis: i64) -> String {
     let time = DateTime::from_timestamp_millis(millis).unwrap_or_default();
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }

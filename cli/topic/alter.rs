@@ -8,7 +8,7 @@ use crate::shared::{connect::BrokerArgs, terminal::note};
   lake topic alter orders --partitions 6
   lake topic alter orders --config retention.ms=3600000 --delete-config cleanup.policy")]
 #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
-pub struct Args {
+pub(crate) struct Args {
     /// The topic
     topic: String,
     /// Grow to this many partitions; keys then map to other partitions than before
@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let (client, topic) = (broker.connect().await?, &self.topic);
         let set = self
             .config

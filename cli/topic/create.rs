@@ -9,7 +9,7 @@ use crate::shared::{connect::BrokerArgs, listing::counted, terminal::note};
 #[command(after_help = "Examples:
   lake topic create orders --partitions 3
   lake topic create prices --config cleanup.policy=compact --if-not-exists")]
-pub struct Args {
+pub(crate) struct Args {
     /// The topic
     topic: String,
     /// The number of partitions [default: the broker's]
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let Self {
             topic,
             partitions,

@@ -7,7 +7,7 @@ use crate::shared::{connect::BrokerArgs, listing::counted, progress, terminal::n
 #[command(
     after_help = "Examples:\n  lake topic delete scratch\n  lake topic delete scratch --purge-lake"
 )]
-pub struct Args {
+pub(crate) struct Args {
     /// The topic
     topic: String,
     /// Delete its Parquet files too, even if the topic is gone already
@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let (client, topic) = (broker.connect().await?, &self.topic);
         if self.purge_lake {
             let spinner = progress::spinner("deleting files");

@@ -13,7 +13,7 @@ use crate::shared::listing::{ListingArgs, counted, joined, or_dash};
 #[command(
     after_help = "Examples:\n  lake topic describe orders\n  lake topic describe orders --all-configs --json"
 )]
-pub struct Args {
+pub(crate) struct Args {
     /// The topic
     topic: String,
     /// Include the configs that are at their defaults
@@ -39,7 +39,7 @@ struct Partition {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let client = broker.connect().await?;
         let topic = client.topic(&self.topic).await?;
         let source = |info: &PartitionInfo| TopicPartition::new(&*self.topic, info.partition);

@@ -7,7 +7,7 @@ use crate::shared::{connect::BrokerArgs, listing::ListingArgs, terminal::note};
 /// List the topics
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lake topic list\n  lake topic list --json | jq -r '.[].name'")]
-pub struct Args {
+pub(crate) struct Args {
     /// Include the topics that the broker keeps for itself
     #[arg(long)]
     internal: bool,
@@ -22,7 +22,7 @@ struct Row {
 }
 
 impl Args {
-    pub async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let topics = broker.connect().await?.topics().await?.into_iter();
         let rows: Vec<_> = topics
             .filter(|topic| self.internal || !topic.internal)

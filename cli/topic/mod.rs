@@ -13,7 +13,7 @@ use crate::shared::connect::BrokerArgs;
 #[command(after_help = "Examples:
   lake topic create orders --partitions 3
   lake topic describe orders")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -30,7 +30,7 @@ enum Command {
 }
 
 impl Args {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         match self.command {
             Command::Create(args) => args.run(&self.broker).await,
             Command::List(args) => args.run(&self.broker).await,

@@ -22,8 +22,6 @@
 //! # Ok(()) }) }
 //! ```
 
-#![warn(unreachable_pub)]
-
 mod admin;
 mod cluster;
 mod consumer;

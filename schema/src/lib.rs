@@ -22,6 +22,7 @@
 
 mod avro;
 mod binary;
+#[allow(unreachable_pub)]
 mod columns;
 mod error;
 mod folder;

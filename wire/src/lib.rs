@@ -3,8 +3,6 @@
 //! The messages themselves come from `kafka-protocol`. Its record codec is not used, because it
 //! drops repeated header keys, decompresses without a bound and allocates for each record.
 
-#![warn(unreachable_pub)]
-
 pub mod batch;
 pub mod control;
 pub mod frame;

@@ -15,7 +15,7 @@ use crate::columns::{
     ColumnType, element_field, entries_field, entry_fields, positions, struct_fields,
 };
 
-pub struct Buffer {
+pub(super) struct Buffer {
     data_type: DataType,
     validity: NullBufferBuilder,
     values: Values,
@@ -40,11 +40,11 @@ enum Values {
 struct Offsets(Vec<i32>);
 
 /// For each field or element of a reader's column, its position in the table's, and so on down.
-pub struct Placement(Vec<(usize, Placement)>);
+pub(super) struct Placement(Vec<(usize, Placement)>);
 
 impl Placement {
     /// Places `own` in `table`, which has all of its fields.
-    pub fn new(own: &ColumnType, table: &ColumnType) -> Self {
+    pub(super) fn new(own: &ColumnType, table: &ColumnType) -> Self {
         Self(match (own, table) {
             (ColumnType::Struct(own), ColumnType::Struct(table)) => {
                 let positions = positions(table);
@@ -64,7 +64,7 @@ impl Placement {
 }
 
 impl Buffer {
-    pub fn new(kind: &ColumnType) -> Self {
+    pub(super) fn new(kind: &ColumnType) -> Self {
         let values = match kind {
             ColumnType::Boolean => Values::Boolean(Vec::new()),
             ColumnType::Date | ColumnType::Int32 | ColumnType::UInt32 | ColumnType::Enum(_) => {
@@ -105,7 +105,7 @@ impl Buffer {
     }
 
     /// Prepares for the reader whose columns are placed so.
-    pub fn arrange(&mut self, Placement(placed): &Placement) {
+    pub(super) fn arrange(&mut self, Placement(placed): &Placement) {
         match (&mut self.values, placed.first()) {
             (Values::Struct(_, fields, positions), _) => {
                 positions.clear();
@@ -120,11 +120,11 @@ impl Buffer {
         }
     }
 
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.validity.len()
     }
 
-    pub fn size_bytes(&self) -> usize {
+    pub(super) fn size_bytes(&self) -> usize {
         let all = |buffers: &[Self]| buffers.iter().map(Self::size_bytes).sum::<usize>();
         let rows = self.len();
         rows / 8
@@ -141,7 +141,7 @@ impl Buffer {
     }
 
     /// Keeps the first `len` values, and drops any part of a later one.
-    pub fn truncate(&mut self, len: usize) {
+    pub(super) fn truncate(&mut self, len: usize) {
         self.validity.truncate(len);
         let all = |buffers: &mut [Self], len| buffers.iter_mut().for_each(|one| one.truncate(len));
         match &mut self.values {
@@ -158,7 +158,7 @@ impl Buffer {
         }
     }
 
-    pub fn finish(&mut self) -> ArrayRef {
+    pub(super) fn finish(&mut self) -> ArrayRef {
         let (len, nulls) = (self.len(), self.validity.finish());
         let all = |buffers: &mut [Self]| buffers.iter_mut().map(Self::finish).collect();
         match (&mut self.values, &self.data_type) {

@@ -8,7 +8,7 @@ use crate::protobuf::UnknownField;
 
 /// The leftovers of the row being built.
 #[derive(Default)]
-pub struct Leftovers {
+pub(crate) struct Leftovers {
     /// The undeclared properties of JSON.
     pub extra: Extra,
     /// The raw bytes of Protobuf's unknown fields, by path.
@@ -16,12 +16,12 @@ pub struct Leftovers {
 }
 
 impl Leftovers {
-    pub fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.extra.clear();
         self.unknown_fields.clear();
     }
 
-    pub fn add_unknown(&mut self, part: Part, fields: Vec<UnknownField>) {
+    pub(crate) fn add_unknown(&mut self, part: Part, fields: Vec<UnknownField>) {
         for UnknownField { path, raw } in fields {
             let path = match part {
                 Part::Key => format!("{KEY_MEMBER}.{path}"),

@@ -4,7 +4,7 @@
 ///
 /// A reader is written once against this trait. Run into [`Discard`] it is the check at produce,
 /// and run into a buffer it fills the lake, so the two cannot disagree.
-pub trait Sink {
+pub(crate) trait Sink {
     fn null(&mut self);
     fn boolean(&mut self, value: bool);
     /// An integer, the bits of an unsigned one, or a time in its column's unit.
@@ -33,7 +33,7 @@ pub trait Sink {
 }
 
 /// The sink that keeps nothing.
-pub struct Discard;
+pub(crate) struct Discard;
 
 impl Sink for Discard {
     fn null(&mut self) {}

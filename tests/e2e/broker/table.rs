@@ -11,7 +11,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use crate::support::Lake;
 
 /// Every file at or below `path`, in order.
-pub fn files(path: &Path) -> Vec<PathBuf> {
+pub(crate) fn files(path: &Path) -> Vec<PathBuf> {
     let Ok(entries) = fs::read_dir(path) else {
         return Vec::from_iter(path.is_file().then(|| path.into()));
     };
@@ -23,7 +23,7 @@ pub fn files(path: &Path) -> Vec<PathBuf> {
 }
 
 /// The rows of every file in a table's folder, all of which must be Parquet.
-pub fn rows(folder: &Path) -> Vec<RecordBatch> {
+pub(crate) fn rows(folder: &Path) -> Vec<RecordBatch> {
     let read = |path: PathBuf| {
         ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap())
             .unwrap()
@@ -38,7 +38,7 @@ pub fn rows(folder: &Path) -> Vec<RecordBatch> {
 }
 
 /// The `id` column of a table, sorted.
-pub fn ids_in(folder: &Path) -> Vec<i64> {
+pub(crate) fn ids_in(folder: &Path) -> Vec<i64> {
     let ids =
         |rows: RecordBatch| Vec::from_iter(rows["id"].as_primitive::<Int64Type>().iter().flatten());
     let mut ids: Vec<_> = rows(folder).into_iter().flat_map(ids).collect();
@@ -47,14 +47,14 @@ pub fn ids_in(folder: &Path) -> Vec<i64> {
 }
 
 /// The `id` column of the table of events, sorted.
-pub fn ids(lake: &Lake) -> Vec<i64> {
+pub(crate) fn ids(lake: &Lake) -> Vec<i64> {
     ids_in(&lake.path("lake/events"))
 }
 
-pub fn strings(column: &dyn Array) -> Vec<Option<&str>> {
+pub(crate) fn strings(column: &dyn Array) -> Vec<Option<&str>> {
     column.as_string::<i32>().iter().collect()
 }
 
-pub fn binaries(column: &dyn Array) -> Vec<Option<&[u8]>> {
+pub(crate) fn binaries(column: &dyn Array) -> Vec<Option<&[u8]>> {
     column.as_binary::<i32>().iter().collect()
 }

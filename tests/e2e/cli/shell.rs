@@ -12,13 +12,13 @@ use tempfile::{NamedTempFile, TempDir};
 use crate::support::{Cluster, wait_for, wait_until};
 
 /// A working directory, and the address in `BROKER`.
-pub struct Shell {
+pub(crate) struct Shell {
     folder: TempDir,
     broker: String,
 }
 
 /// A command that was started. Dropping it kills the process.
-pub struct Running {
+pub(crate) struct Running {
     child: Child,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
@@ -26,7 +26,7 @@ pub struct Running {
 
 /// A command that has ended.
 #[derive(Debug)]
-pub struct Finished {
+pub(crate) struct Finished {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
@@ -34,14 +34,14 @@ pub struct Finished {
 
 impl Shell {
     /// With no files and no broker.
-    pub fn empty() -> Self {
+    pub(crate) fn empty() -> Self {
         Self {
             folder: TempDir::new().unwrap(),
             broker: String::new(),
         }
     }
 
-    pub fn on(cluster: &Cluster) -> Self {
+    pub(crate) fn on(cluster: &Cluster) -> Self {
         let shell = Self {
             broker: cluster.bootstrap().into(),
             ..Self::empty()
@@ -56,27 +56,27 @@ impl Shell {
         shell
     }
 
-    pub fn path(&self, relative: &str) -> PathBuf {
+    pub(crate) fn path(&self, relative: &str) -> PathBuf {
         self.folder.path().join(relative)
     }
 
-    pub fn read(&self, relative: &str) -> String {
+    pub(crate) fn read(&self, relative: &str) -> String {
         fs::read_to_string(self.path(relative)).unwrap()
     }
 
-    pub fn write(&self, relative: &str, contents: impl AsRef<[u8]>) {
+    pub(crate) fn write(&self, relative: &str, contents: impl AsRef<[u8]>) {
         fs::write(self.path(relative), contents).unwrap();
     }
 
     /// `lake` with these arguments, which spaces set apart.
-    pub fn command(&self, arguments: &str) -> Command {
+    pub(crate) fn command(&self, arguments: &str) -> Command {
         let mut command = self.program(env!("CARGO_BIN_EXE_lake"));
         command.args(arguments.split_whitespace());
         command
     }
 
     /// A bash script that finds `lake` on its path, and stops at the first failure.
-    pub fn script(&self, script: &str) -> Command {
+    pub(crate) fn script(&self, script: &str) -> Command {
         let folder = Path::new(env!("CARGO_BIN_EXE_lake")).parent().unwrap();
         let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
         let mut command = self.program("bash");
@@ -86,16 +86,16 @@ impl Shell {
         command
     }
 
-    pub fn start(&self, arguments: &str) -> Running {
+    pub(crate) fn start(&self, arguments: &str) -> Running {
         Running::new(&mut self.command(arguments), b"")
     }
 
-    pub fn run(&self, arguments: &str) -> Finished {
+    pub(crate) fn run(&self, arguments: &str) -> Finished {
         self.start(arguments).wait()
     }
 
     /// Runs a command with this on its standard input.
-    pub fn feed(&self, arguments: &str, input: impl AsRef<[u8]>) -> Finished {
+    pub(crate) fn feed(&self, arguments: &str, input: impl AsRef<[u8]>) -> Finished {
         Running::new(&mut self.command(arguments), input.as_ref()).wait()
     }
 
@@ -110,7 +110,7 @@ impl Shell {
 }
 
 impl Running {
-    pub fn new(command: &mut Command, input: &[u8]) -> Self {
+    pub(crate) fn new(command: &mut Command, input: &[u8]) -> Self {
         let mut stdin: File = tempfile::tempfile().unwrap();
         stdin
             .write_all(input)
@@ -128,28 +128,28 @@ impl Running {
         }
     }
 
-    pub fn stdout(&self) -> String {
+    pub(crate) fn stdout(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.stdout).unwrap()).into()
     }
 
-    pub fn stderr(&self) -> String {
+    pub(crate) fn stderr(&self) -> String {
         fs::read_to_string(&self.stderr).unwrap()
     }
 
     /// Waits until either output has `text`.
     #[track_caller]
-    pub fn wait_to_say(&self, text: &str) {
+    pub(crate) fn wait_to_say(&self, text: &str) {
         wait_until(text, || (self.stdout() + &self.stderr()).contains(text));
     }
 
     /// Presses Ctrl-C, and waits for the end.
-    pub fn interrupt(self) -> Finished {
+    pub(crate) fn interrupt(self) -> Finished {
         kill_process(Pid::from_child(&self.child), Signal::INT).unwrap();
         self.wait()
     }
 
     #[track_caller]
-    pub fn wait(mut self) -> Finished {
+    pub(crate) fn wait(mut self) -> Finished {
         Finished {
             status: wait_for("the command to end", || self.child.try_wait().unwrap()),
             stdout: self.stdout(),
@@ -170,26 +170,26 @@ impl Drop for Running {
 impl Finished {
     /// The standard output of a command that must have succeeded.
     #[track_caller]
-    pub fn ok(self) -> String {
+    pub(crate) fn ok(self) -> String {
         assert!(self.status.success(), "{self:#?}");
         self.stdout
     }
 
     #[track_caller]
-    pub fn json(self) -> Value {
+    pub(crate) fn json(self) -> Value {
         serde_json::from_str(&self.ok()).unwrap()
     }
 
     /// The standard error of a command that must have succeeded.
     #[track_caller]
-    pub fn notes(self) -> String {
+    pub(crate) fn notes(self) -> String {
         assert!(self.status.success(), "{self:#?}");
         self.stderr
     }
 
     /// The standard error of a command that must have failed, and not by a panic or a signal.
     #[track_caller]
-    pub fn error(self) -> String {
+    pub(crate) fn error(self) -> String {
         assert!(matches!(self.status.code(), Some(1 | 2)), "{self:#?}");
         self.stderr
     }

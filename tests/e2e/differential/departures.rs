@@ -63,14 +63,14 @@ const DEPARTURES: &[(ApiKey, &str, &str)] = &[
 ];
 
 /// Whether this difference is a known departure.
-pub fn is_listed(api: ApiKey, difference: &Difference) -> bool {
+pub(crate) fn is_listed(api: ApiKey, difference: &Difference) -> bool {
     DEPARTURES
         .iter()
         .any(|departure| departure.0 == api && covers(departure, difference))
 }
 
 /// A complaint for each departure of this API that no longer occurs.
-pub fn unseen<'a>(
+pub(crate) fn unseen<'a>(
     api: ApiKey,
     differences: impl Iterator<Item = &'a Difference> + Clone,
 ) -> impl Iterator<Item = String> {

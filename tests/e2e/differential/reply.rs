@@ -34,17 +34,17 @@ const PROSE: &[&str] = &[
 
 /// A reply, or a part of one.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Value {
+pub(crate) enum Value {
     Atom(String),
     Fields(BTreeMap<String, Value>),
 }
 
 /// Each step's reply, by the step's name.
-pub type Transcript = BTreeMap<String, Value>;
+pub(crate) type Transcript = BTreeMap<String, Value>;
 
 /// One field on which the brokers disagree.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Difference {
+pub(crate) struct Difference {
     pub step: String,
     pub path: String,
     kafka: String,
@@ -53,7 +53,7 @@ pub struct Difference {
 
 impl Value {
     /// Reads `{:#?}` output. `normalise` gets each atom with the name of the field that holds it.
-    pub fn parse(debug: &str, normalise: &impl Fn(&str, &str) -> String) -> Self {
+    pub(crate) fn parse(debug: &str, normalise: &impl Fn(&str, &str) -> String) -> Self {
         let mut lines = debug.lines().map(|line| line.trim().trim_end_matches(','));
         Self::read(lines.next().unwrap(), &mut lines, "", normalise)
     }
@@ -116,7 +116,7 @@ impl Value {
 }
 
 /// Every field on which two transcripts disagree.
-pub fn differences(kafka: &Transcript, lake: &Transcript) -> Vec<Difference> {
+pub(crate) fn differences(kafka: &Transcript, lake: &Transcript) -> Vec<Difference> {
     let mut found = Vec::new();
     for step in BTreeSet::from_iter(kafka.keys().chain(lake.keys())) {
         walk(

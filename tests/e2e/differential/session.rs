@@ -30,10 +30,10 @@ const ARBITRARY_FIELDS: &[&str] = &[
     "last_timestamp",
 ];
 /// A topic id that no topic has.
-pub const UNKNOWN_ID: Uuid = Uuid::from_u128(0xdead);
+pub(crate) const UNKNOWN_ID: Uuid = Uuid::from_u128(0xdead);
 
 /// What a script sends through.
-pub struct Session<'a> {
+pub(crate) struct Session<'a> {
     pub cluster: &'a Cluster,
     /// The version under test.
     pub version: i16,
@@ -50,13 +50,13 @@ pub struct Session<'a> {
 }
 
 /// A topic that the session made.
-pub struct Topic {
+pub(crate) struct Topic {
     pub name: String,
     pub id: Uuid,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(cluster: &'a Cluster, version: i16, prefix: &'a str, time: i64) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster, version: i16, prefix: &'a str, time: i64) -> Self {
         let mut connection = cluster.connect();
         let metadata = connection.call(12, &requests::metadata(&[]));
         let aliases = vec![
@@ -77,17 +77,22 @@ impl<'a> Session<'a> {
     }
 
     /// A name of this run's own, the same on both brokers.
-    pub fn name(&self, short: &str) -> String {
+    pub(crate) fn name(&self, short: &str) -> String {
         format!("{}-{short}", self.prefix)
     }
 
     /// Whether a name came from [`name`](Self::name). Others use the same Kafka.
-    pub fn owns(&self, name: &str) -> bool {
+    pub(crate) fn owns(&self, name: &str) -> bool {
         name.starts_with(self.prefix)
     }
 
     /// Creates a topic.
-    pub fn topic(&mut self, short: &str, partitions: i32, configs: &[(&str, &str)]) -> Topic {
+    pub(crate) fn topic(
+        &mut self,
+        short: &str,
+        partitions: i32,
+        configs: &[(&str, &str)],
+    ) -> Topic {
         let name = self.name(short);
         self.cluster.create_topic(&name, partitions, configs);
         let id = self.connection.describe_topic(&name).topic_id;
@@ -96,7 +101,7 @@ impl<'a> Session<'a> {
     }
 
     /// A topic that does not exist.
-    pub fn absent_topic(&self) -> Topic {
+    pub(crate) fn absent_topic(&self) -> Topic {
         Topic {
             name: self.name("absent"),
             id: UNKNOWN_ID,
@@ -104,14 +109,14 @@ impl<'a> Session<'a> {
     }
 
     /// A group name whose coordinator is ready.
-    pub fn group(&self, short: &str) -> String {
+    pub(crate) fn group(&self, short: &str) -> String {
         let name = self.name(short);
         self.cluster.wait_for_coordinator(&name);
         name
     }
 
     /// Has `<name>` stand for a value that the broker chose.
-    pub fn alias(&mut self, value: impl ToString, name: &str) {
+    pub(crate) fn alias(&mut self, value: impl ToString, name: &str) {
         let value = value.to_string();
         if !value.is_empty() {
             self.aliases.insert(0, (value, format!("<{name}>")));
@@ -119,12 +124,12 @@ impl<'a> Session<'a> {
     }
 
     /// Waits until earlier changes to topics show. Kafka applies them in order, after it answers.
-    pub fn settle(&mut self) {
+    pub(crate) fn settle(&mut self) {
         self.cluster.topic(1);
     }
 
     /// Sends a request at the version under test, and records the reply.
-    pub fn step<R: Request<Response: Debug + Default>>(
+    pub(crate) fn step<R: Request<Response: Debug + Default>>(
         &mut self,
         step: &str,
         request: &R,
@@ -133,7 +138,7 @@ impl<'a> Session<'a> {
     }
 
     /// Sends a request at a given version, and records the reply or that the broker hung up.
-    pub fn step_at<R: Request<Response: Debug + Default>>(
+    pub(crate) fn step_at<R: Request<Response: Debug + Default>>(
         &mut self,
         step: &str,
         version: i16,
@@ -152,7 +157,7 @@ impl<'a> Session<'a> {
     }
 
     /// Records anything else that should be the same on both brokers.
-    pub fn record(&mut self, step: &str, reply: &impl Debug) {
+    pub(crate) fn record(&mut self, step: &str, reply: &impl Debug) {
         assert!(
             self.replies.iter().all(|(earlier, _)| earlier != step),
             "two steps are called {step:?}"
@@ -161,7 +166,7 @@ impl<'a> Session<'a> {
     }
 
     /// The replies, without what is bound to differ.
-    pub fn transcript(&self) -> Transcript {
+    pub(crate) fn transcript(&self) -> Transcript {
         let normalise = |field: &str, atom: &str| self.normalise(field, atom);
         self.replies
             .iter()

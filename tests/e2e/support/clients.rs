@@ -16,14 +16,14 @@ use super::records::{Received, lossy};
 use super::{Cluster, PATIENCE, unique, wait_until};
 
 /// librdkafka properties.
-pub type Settings<'a> = &'a [(&'a str, &'a str)];
+pub(crate) type Settings<'a> = &'a [(&'a str, &'a str)];
 
 /// A record's delivery report: its partition and offset, or why it has none.
-pub type Delivery = Result<(i32, i64), RDKafkaErrorCode>;
+pub(crate) type Delivery = Result<(i32, i64), RDKafkaErrorCode>;
 
 impl Cluster {
     /// A client configuration that leads here, and retries sooner than librdkafka's default.
-    pub fn config(&self, settings: Settings) -> ClientConfig {
+    pub(crate) fn config(&self, settings: Settings) -> ClientConfig {
         let mut config = ClientConfig::new();
         config
             .set("bootstrap.servers", self.bootstrap())
@@ -36,7 +36,7 @@ impl Cluster {
     }
 
     /// A producer.
-    pub fn producer(&self, settings: Settings) -> Producer {
+    pub(crate) fn producer(&self, settings: Settings) -> Producer {
         let client = self
             .config(settings)
             .create_with_context(Reports::default());
@@ -45,7 +45,7 @@ impl Cluster {
 
     /// The configuration of a consumer that starts at the earliest offset and commits only when
     /// told to, in a group of its own unless `settings` name one.
-    pub fn consumer_config(&self, settings: Settings) -> ClientConfig {
+    pub(crate) fn consumer_config(&self, settings: Settings) -> ClientConfig {
         let group = unique("group");
         let defaults = [
             ("group.id", group.as_str()),
@@ -58,24 +58,24 @@ impl Cluster {
     }
 
     /// A consumer that has subscribed to `topic`.
-    pub fn consumer(&self, topic: &str, settings: Settings) -> BaseConsumer {
+    pub(crate) fn consumer(&self, topic: &str, settings: Settings) -> BaseConsumer {
         let consumer: BaseConsumer = self.consumer_config(settings).create().unwrap();
         consumer.subscribe(&[topic]).unwrap();
         consumer
     }
 
     /// An admin client.
-    pub fn admin(&self) -> AdminClient<DefaultClientContext> {
+    pub(crate) fn admin(&self) -> AdminClient<DefaultClientContext> {
         self.config(&[]).create().unwrap()
     }
 }
 
 /// A producer that keeps its delivery reports.
-pub struct Producer(BaseProducer<Reports>);
+pub(crate) struct Producer(BaseProducer<Reports>);
 
 impl Producer {
     /// Sends these values without keys, and gives their reports in the same order.
-    pub fn send_values(&self, topic: &str, values: &[impl AsRef<[u8]>]) -> Vec<Delivery> {
+    pub(crate) fn send_values(&self, topic: &str, values: &[impl AsRef<[u8]>]) -> Vec<Delivery> {
         self.send(
             values
                 .iter()
@@ -84,7 +84,7 @@ impl Producer {
     }
 
     /// Sends these records, and gives their reports in the same order.
-    pub fn send<'a>(
+    pub(crate) fn send<'a>(
         &self,
         records: impl IntoIterator<Item = BaseRecord<'a, [u8], [u8]>>,
     ) -> Vec<Delivery> {
@@ -118,7 +118,7 @@ impl Deref for Producer {
 
 /// The delivery reports so far, each with its record's place in the call that sent it.
 #[derive(Default)]
-pub struct Reports(Mutex<Vec<(usize, Delivery)>>);
+pub(crate) struct Reports(Mutex<Vec<(usize, Delivery)>>);
 
 impl ClientContext for Reports {}
 
@@ -135,7 +135,7 @@ impl ProducerContext for Reports {
 }
 
 /// The consumer's next record, if one comes within a moment. Lost connections are not errors.
-pub fn poll<C: ConsumerContext>(consumer: &BaseConsumer<C>) -> Option<Received> {
+pub(crate) fn poll<C: ConsumerContext>(consumer: &BaseConsumer<C>) -> Option<Received> {
     use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure};
     match consumer.poll(Duration::from_millis(10))? {
         Ok(message) => Some(received(&message)),
@@ -146,7 +146,10 @@ pub fn poll<C: ConsumerContext>(consumer: &BaseConsumer<C>) -> Option<Received> 
 
 /// The consumer's next `count` records.
 #[track_caller]
-pub fn consume<C: ConsumerContext>(consumer: &BaseConsumer<C>, count: usize) -> Vec<Received> {
+pub(crate) fn consume<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    count: usize,
+) -> Vec<Received> {
     let mut records = Vec::new();
     wait_until("the records to arrive", || {
         let missing = count - records.len();

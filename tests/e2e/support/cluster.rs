@@ -3,14 +3,14 @@
 use super::{Connection, Lake, unique, wait_until};
 
 /// A one-broker cluster. [`clients`](super::clients) adds its librdkafka clients.
-pub struct Cluster {
+pub(crate) struct Cluster {
     bootstrap: String,
     _process: Option<Lake>,
 }
 
 impl Cluster {
     /// The broker at `LAKE_TEST_BOOTSTRAP` if that is set, else a new lake that ends with this value.
-    pub fn start() -> Self {
+    pub(crate) fn start() -> Self {
         match std::env::var("LAKE_TEST_BOOTSTRAP") {
             Ok(bootstrap) => Self::at(&bootstrap),
             Err(_) => Self::owning(Lake::new().started()),
@@ -18,7 +18,7 @@ impl Cluster {
     }
 
     /// A started lake, which ends with this value.
-    pub fn owning(lake: Lake) -> Self {
+    pub(crate) fn owning(lake: Lake) -> Self {
         Self {
             bootstrap: lake.address().into(),
             _process: Some(lake),
@@ -26,7 +26,7 @@ impl Cluster {
     }
 
     /// A broker that somebody else runs.
-    pub fn at(bootstrap: &str) -> Self {
+    pub(crate) fn at(bootstrap: &str) -> Self {
         Self {
             bootstrap: bootstrap.into(),
             _process: None,
@@ -34,36 +34,36 @@ impl Cluster {
     }
 
     /// The address, as `host:port`.
-    pub fn bootstrap(&self) -> &str {
+    pub(crate) fn bootstrap(&self) -> &str {
         &self.bootstrap
     }
 
     /// A new socket for raw requests.
-    pub fn connect(&self) -> Connection {
+    pub(crate) fn connect(&self) -> Connection {
         Connection::open(&self.bootstrap)
     }
 
     /// Creates a topic with a new name.
-    pub fn topic(&self, partitions: i32) -> String {
+    pub(crate) fn topic(&self, partitions: i32) -> String {
         self.topic_with(partitions, &[])
     }
 
     /// Creates a topic with a new name and these configs.
-    pub fn topic_with(&self, partitions: i32, configs: &[(&str, &str)]) -> String {
+    pub(crate) fn topic_with(&self, partitions: i32, configs: &[(&str, &str)]) -> String {
         let name = unique("topic");
         self.create_topic(&name, partitions, configs);
         name
     }
 
     /// Creates a topic and waits until it serves, which on Kafka is a moment later.
-    pub fn create_topic(&self, name: &str, partitions: i32, configs: &[(&str, &str)]) {
+    pub(crate) fn create_topic(&self, name: &str, partitions: i32, configs: &[(&str, &str)]) {
         let created = self.connect().create_topic(name, partitions, configs);
         assert_eq!(created.error_code, 0, "{created:?}");
         self.wait_for_partitions(name, partitions);
     }
 
     /// Waits until the first `partitions` partitions of a topic serve.
-    pub fn wait_for_partitions(&self, topic: &str, partitions: i32) {
+    pub(crate) fn wait_for_partitions(&self, topic: &str, partitions: i32) {
         let mut connection = self.connect();
         for partition in 0..partitions {
             wait_until("the partition to serve", || {

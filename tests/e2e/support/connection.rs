@@ -11,7 +11,7 @@ use kafka_protocol::protocol::{Decodable, HeaderVersion, Request};
 use super::{PATIENCE, text};
 
 /// A connection to a broker. [`requests`](super::requests) adds shorthands for common requests.
-pub struct Connection {
+pub(crate) struct Connection {
     socket: TcpStream,
     next_correlation_id: i32,
     unanswered: VecDeque<i32>,
@@ -19,7 +19,7 @@ pub struct Connection {
 
 impl Connection {
     /// Connects, and sends nothing.
-    pub fn open(address: &str) -> Self {
+    pub(crate) fn open(address: &str) -> Self {
         let socket = TcpStream::connect(address).unwrap();
         socket.set_nodelay(true).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
@@ -31,19 +31,19 @@ impl Connection {
     }
 
     /// Sends a request and waits for its response.
-    pub fn call<R: Request>(&mut self, version: i16, request: &R) -> R::Response {
+    pub(crate) fn call<R: Request>(&mut self, version: i16, request: &R) -> R::Response {
         self.send(version, request);
         self.receive(version)
     }
 
     /// Sends a request whose response [`receive`](Self::receive) will read later.
-    pub fn send<R: Request>(&mut self, version: i16, request: &R) {
+    pub(crate) fn send<R: Request>(&mut self, version: i16, request: &R) {
         let frame = self.frame(version, request);
         self.send_frame(&frame);
     }
 
     /// A request as bytes, to alter before [`send_frame`](Self::send_frame) or to [`write`](Self::write).
-    pub fn frame<R: Request>(&mut self, version: i16, request: &R) -> BytesMut {
+    pub(crate) fn frame<R: Request>(&mut self, version: i16, request: &R) -> BytesMut {
         let mut frame = BytesMut::new();
         self.next_correlation_id += 1;
         let id = self.next_correlation_id;
@@ -52,24 +52,24 @@ impl Connection {
     }
 
     /// Sends the frame that was made last, and expects a response to it.
-    pub fn send_frame(&mut self, frame: &[u8]) {
+    pub(crate) fn send_frame(&mut self, frame: &[u8]) {
         self.unanswered.push_back(self.next_correlation_id);
         self.write(frame);
     }
 
     /// Sends any bytes, and expects no response.
-    pub fn write(&mut self, bytes: &[u8]) {
+    pub(crate) fn write(&mut self, bytes: &[u8]) {
         self.socket.write_all(bytes).unwrap();
     }
 
     /// Reads the response to the oldest unanswered request.
-    pub fn receive<R: Decodable + HeaderVersion>(&mut self, version: i16) -> R {
+    pub(crate) fn receive<R: Decodable + HeaderVersion>(&mut self, version: i16) -> R {
         self.try_receive(version)
             .expect("the broker closed the connection")
     }
 
     /// Reads the response to the oldest unanswered request, or `None` if the broker hung up.
-    pub fn try_receive<R: Decodable + HeaderVersion>(&mut self, version: i16) -> Option<R> {
+    pub(crate) fn try_receive<R: Decodable + HeaderVersion>(&mut self, version: i16) -> Option<R> {
         let mut frame = self.read_frame()?;
         let header = ResponseHeader::decode(&mut frame, R::header_version(version)).unwrap();
         assert_eq!(Some(header.correlation_id), self.unanswered.pop_front());
@@ -79,7 +79,7 @@ impl Connection {
     }
 
     /// Whether the broker's next act is to hang up, and not to answer.
-    pub fn is_closed(&mut self) -> bool {
+    pub(crate) fn is_closed(&mut self) -> bool {
         self.read_frame().is_none()
     }
 

@@ -28,14 +28,14 @@ const SYNC: i16 = 3;
 
 impl Cluster {
     /// A new group name whose coordinator is ready, which on a new Kafka takes a moment.
-    pub fn group(&self) -> String {
+    pub(crate) fn group(&self) -> String {
         let group = unique("group");
         self.wait_for_coordinator(&group);
         group
     }
 
     /// Waits until the group's coordinator serves.
-    pub fn wait_for_coordinator(&self, group: &str) {
+    pub(crate) fn wait_for_coordinator(&self, group: &str) {
         let mut connection = self.connect();
         let find = FindCoordinatorRequest::default().with_key(text(group));
         let fetch = OffsetFetchRequest::default().with_group_id(text(group));
@@ -46,7 +46,7 @@ impl Cluster {
 }
 
 /// JoinGroup from a consumer of `topic` that offers the range assignor.
-pub fn join(group: &str, member_id: &str, topic: &str) -> JoinGroupRequest {
+pub(crate) fn join(group: &str, member_id: &str, topic: &str) -> JoinGroupRequest {
     JoinGroupRequest::default()
         .with_group_id(text(group))
         .with_member_id(text(member_id))
@@ -57,7 +57,7 @@ pub fn join(group: &str, member_id: &str, topic: &str) -> JoinGroupRequest {
 }
 
 /// An assignor that a consumer of `topic` offers.
-pub fn protocol(name: &str, topic: &str) -> JoinGroupRequestProtocol {
+pub(crate) fn protocol(name: &str, topic: &str) -> JoinGroupRequestProtocol {
     let mut metadata = BytesMut::new();
     metadata.put_i16(0);
     let subscription = ConsumerProtocolSubscription::default().with_topics(vec![text(topic)]);
@@ -68,7 +68,7 @@ pub fn protocol(name: &str, topic: &str) -> JoinGroupRequestProtocol {
 }
 
 /// OffsetCommit from outside any membership, for versions up to 9.
-pub fn commit(group: &str, topic: &str, offsets: &[(i32, i64)]) -> OffsetCommitRequest {
+pub(crate) fn commit(group: &str, topic: &str, offsets: &[(i32, i64)]) -> OffsetCommitRequest {
     let partitions = offsets.iter().map(|&(partition, offset)| {
         OffsetCommitRequestPartition::default()
             .with_partition_index(partition)
@@ -83,7 +83,7 @@ pub fn commit(group: &str, topic: &str, offsets: &[(i32, i64)]) -> OffsetCommitR
 }
 
 /// The ConsumerGroupHeartbeat with which a member joins under KIP-848.
-pub fn first_heartbeat(
+pub(crate) fn first_heartbeat(
     group: &str,
     member_id: &str,
     topics: &[&str],
@@ -94,7 +94,11 @@ pub fn first_heartbeat(
 }
 
 /// A ConsumerGroupHeartbeat that reports no change.
-pub fn next_heartbeat(group: &str, member_id: &str, epoch: i32) -> ConsumerGroupHeartbeatRequest {
+pub(crate) fn next_heartbeat(
+    group: &str,
+    member_id: &str,
+    epoch: i32,
+) -> ConsumerGroupHeartbeatRequest {
     ConsumerGroupHeartbeatRequest::default()
         .with_group_id(text(group))
         .with_member_id(text(member_id))
@@ -102,7 +106,7 @@ pub fn next_heartbeat(group: &str, member_id: &str, epoch: i32) -> ConsumerGroup
 }
 
 /// A ConsumerGroupHeartbeat that reports which partitions of one topic the member owns.
-pub fn owning_heartbeat(
+pub(crate) fn owning_heartbeat(
     group: &str,
     member_id: &str,
     epoch: i32,
@@ -118,12 +122,12 @@ pub fn owning_heartbeat(
 
 impl Connection {
     /// Sends a commit of one partition, and gives its error code.
-    pub fn commit(&mut self, request: &OffsetCommitRequest) -> i16 {
+    pub(crate) fn commit(&mut self, request: &OffsetCommitRequest) -> i16 {
         self.call(9, request).topics[0].partitions[0].error_code
     }
 
     /// What a group has committed for one partition.
-    pub fn committed(
+    pub(crate) fn committed(
         &mut self,
         group: &str,
         topic: &str,
@@ -139,14 +143,14 @@ impl Connection {
     }
 
     /// A classic group's state and members.
-    pub fn describe_group(&mut self, group: &str) -> DescribedGroup {
+    pub(crate) fn describe_group(&mut self, group: &str) -> DescribedGroup {
         let request = DescribeGroupsRequest::default().with_groups(vec![text(group)]);
         self.call(5, &request).groups.remove(0)
     }
 }
 
 /// A member of a classic group, on its own connection.
-pub struct Member {
+pub(crate) struct Member {
     /// What it sends to join. Its member id is filled in as the coordinator gives one.
     pub join: JoinGroupRequest,
     /// The generation that it last joined.
@@ -156,7 +160,7 @@ pub struct Member {
 
 impl Member {
     /// A member that has sent nothing yet.
-    pub fn new(cluster: &Cluster, join: JoinGroupRequest) -> Self {
+    pub(crate) fn new(cluster: &Cluster, join: JoinGroupRequest) -> Self {
         Self {
             join,
             generation: -1,
@@ -165,7 +169,7 @@ impl Member {
     }
 
     /// The only member of a stable group.
-    pub fn alone(cluster: &Cluster, join: JoinGroupRequest) -> Self {
+    pub(crate) fn alone(cluster: &Cluster, join: JoinGroupRequest) -> Self {
         let mut member = Self::new(cluster, join);
         member.start_join();
         assert_eq!(member.finish_join().error_code, 0);
@@ -176,12 +180,12 @@ impl Member {
     }
 
     /// Its member id.
-    pub fn id(&self) -> String {
+    pub(crate) fn id(&self) -> String {
         self.join.member_id.to_string()
     }
 
     /// Gets a member id if it needs one, and sends the JoinGroup that waits for the others.
-    pub fn start_join(&mut self) {
+    pub(crate) fn start_join(&mut self) {
         if self.join.member_id.is_empty() && self.join.group_instance_id.is_none() {
             let response = self.connection.call(JOIN, &self.join);
             assert_eq!(response.error_code, MemberIdRequired.code());
@@ -191,7 +195,7 @@ impl Member {
     }
 
     /// Waits for the answer to [`start_join`](Self::start_join).
-    pub fn finish_join(&mut self) -> JoinGroupResponse {
+    pub(crate) fn finish_join(&mut self) -> JoinGroupResponse {
         let response: JoinGroupResponse = self.connection.receive(JOIN);
         self.join.member_id = response.member_id.clone();
         self.generation = response.generation_id;
@@ -199,24 +203,24 @@ impl Member {
     }
 
     /// Sends SyncGroup, with each member's assignment if this is the leader.
-    pub fn start_sync(&mut self, assignments: &[(&str, &str)]) {
+    pub(crate) fn start_sync(&mut self, assignments: &[(&str, &str)]) {
         self.connection.send(SYNC, &self.sync_request(assignments));
     }
 
     /// Waits for the answer to [`start_sync`](Self::start_sync).
-    pub fn finish_sync(&mut self) -> SyncGroupResponse {
+    pub(crate) fn finish_sync(&mut self) -> SyncGroupResponse {
         self.connection.receive(SYNC)
     }
 
     /// Sends a heartbeat, and gives its error code.
-    pub fn heartbeat(&mut self) -> i16 {
+    pub(crate) fn heartbeat(&mut self) -> i16 {
         self.connection
             .call(3, &self.heartbeat_request())
             .error_code
     }
 
     /// Its SyncGroup.
-    pub fn sync_request(&self, assignments: &[(&str, &str)]) -> SyncGroupRequest {
+    pub(crate) fn sync_request(&self, assignments: &[(&str, &str)]) -> SyncGroupRequest {
         let assignments = assignments.iter().map(|(member_id, assignment)| {
             SyncGroupRequestAssignment::default()
                 .with_member_id(text(member_id))
@@ -231,7 +235,7 @@ impl Member {
     }
 
     /// Its Heartbeat.
-    pub fn heartbeat_request(&self) -> HeartbeatRequest {
+    pub(crate) fn heartbeat_request(&self) -> HeartbeatRequest {
         HeartbeatRequest::default()
             .with_group_id(self.join.group_id.clone())
             .with_member_id(self.join.member_id.clone())
@@ -240,7 +244,7 @@ impl Member {
     }
 
     /// Its OffsetCommit for partition 0.
-    pub fn commit_request(&self, topic: &str, offset: i64) -> OffsetCommitRequest {
+    pub(crate) fn commit_request(&self, topic: &str, offset: i64) -> OffsetCommitRequest {
         commit(&self.join.group_id, topic, &[(0, offset)])
             .with_member_id(self.join.member_id.clone())
             .with_group_instance_id(self.join.group_instance_id.clone())
@@ -248,7 +252,7 @@ impl Member {
     }
 
     /// Its LeaveGroup, in the shape that `version` has.
-    pub fn leave_request(&self, version: i16) -> LeaveGroupRequest {
+    pub(crate) fn leave_request(&self, version: i16) -> LeaveGroupRequest {
         let request = LeaveGroupRequest::default().with_group_id(self.join.group_id.clone());
         let member_id = self.join.member_id.clone();
         if version < 3 {

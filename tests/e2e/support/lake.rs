@@ -23,7 +23,7 @@ const LOG_FILE: &str = "broker.log";
 /// lake.kill();
 /// lake.start(); // The same folder and the same port.
 /// ```
-pub struct Lake {
+pub(crate) struct Lake {
     folder: TempDir,
     flags: Vec<String>,
     variables: Vec<(String, String)>,
@@ -33,7 +33,7 @@ pub struct Lake {
 
 impl Lake {
     /// A broker with default settings and no schemas, not yet started.
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             folder: TempDir::new().unwrap(),
             flags: Vec::new(),
@@ -46,38 +46,38 @@ impl Lake {
     }
 
     /// Adds a file to the default schema folder.
-    pub fn schema(self, file_name: &str, contents: &str) -> Self {
+    pub(crate) fn schema(self, file_name: &str, contents: &str) -> Self {
         self.write(Path::new("etc/schema").join(file_name), contents);
         self
     }
 
     /// Adds a flag of `lake broker`.
-    pub fn flag(mut self, name: &str, value: &str) -> Self {
+    pub(crate) fn flag(mut self, name: &str, value: &str) -> Self {
         self.flags.extend([name.into(), value.into()]);
         self
     }
 
     /// Sets an environment variable. The process inherits none.
-    pub fn env(mut self, name: &str, value: &str) -> Self {
+    pub(crate) fn env(mut self, name: &str, value: &str) -> Self {
         self.variables.push((name.into(), value.into()));
         self
     }
 
     /// Starts the broker, at the end of a chain of settings.
-    pub fn started(mut self) -> Self {
+    pub(crate) fn started(mut self) -> Self {
         self.start();
         self
     }
 
     /// Starts the broker, on the port that it had before, and waits until it serves.
-    pub fn start(&mut self) {
+    pub(crate) fn start(&mut self) {
         if let Err(status) = self.try_start() {
             panic!("the broker did not start: {status}");
         }
     }
 
     /// Starts the broker, or gives the status with which it refused to.
-    pub fn try_start(&mut self) -> Result<(), ExitStatus> {
+    pub(crate) fn try_start(&mut self) -> Result<(), ExitStatus> {
         assert!(self.process.is_none(), "the broker is already running");
         let banner = self.path(BANNER_FILE);
         let mut log = File::options();
@@ -108,21 +108,21 @@ impl Lake {
     }
 
     /// Ends the broker as `kill -9` does.
-    pub fn kill(&mut self) {
+    pub(crate) fn kill(&mut self) {
         let mut process = self.process.take().expect("the broker is not running");
         process.kill().unwrap();
         process.wait().unwrap();
     }
 
     /// Sends SIGTERM and waits for the broker to exit.
-    pub fn terminate(&mut self) -> ExitStatus {
+    pub(crate) fn terminate(&mut self) -> ExitStatus {
         let process = self.process.as_ref().expect("the broker is not running");
         kill_process(Pid::from_child(process), Signal::TERM).unwrap();
         self.wait_for_exit()
     }
 
     /// Waits for the broker to exit by itself.
-    pub fn wait_for_exit(&mut self) -> ExitStatus {
+    pub(crate) fn wait_for_exit(&mut self) -> ExitStatus {
         let process = self.process.as_mut().expect("the broker is not running");
         let status = wait_for("the broker to exit", || process.try_wait().unwrap());
         self.process = None;
@@ -130,7 +130,7 @@ impl Lake {
     }
 
     /// The running broker's process id.
-    pub fn pid(&self) -> u32 {
+    pub(crate) fn pid(&self) -> u32 {
         self.process
             .as_ref()
             .expect("the broker is not running")
@@ -138,17 +138,17 @@ impl Lake {
     }
 
     /// Where it listens, as `host:port`.
-    pub fn address(&self) -> &str {
+    pub(crate) fn address(&self) -> &str {
         &self.address
     }
 
     /// The handle through which clients are made. It stays valid across restarts.
-    pub fn cluster(&self) -> Cluster {
+    pub(crate) fn cluster(&self) -> Cluster {
         Cluster::at(&self.address)
     }
 
     /// The `lake` command, run in the broker's folder with its variables and `BROKER` set.
-    pub fn command(&self) -> Command {
+    pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lake"));
         command
             .current_dir(&self.folder)
@@ -159,19 +159,19 @@ impl Lake {
     }
 
     /// A path inside the broker's working directory, such as `lake/orders` or `data`.
-    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+    pub(crate) fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(relative)
     }
 
     /// Writes a file inside the broker's working directory.
-    pub fn write(&self, relative: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
+    pub(crate) fn write(&self, relative: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
         let path = self.path(relative);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
     }
 
     /// The status and the body of a path of the HTTP port.
-    pub fn get(&self, path: &str) -> (u16, String) {
+    pub(crate) fn get(&self, path: &str) -> (u16, String) {
         let banner = self.banner();
         let (_, address) = banner.split_once("http://").unwrap();
         let address = address.lines().next().unwrap();
@@ -185,7 +185,7 @@ impl Lake {
     }
 
     /// The value of a metric, named with its labels and without `lake_`.
-    pub fn metric(&self, name: &str) -> f64 {
+    pub(crate) fn metric(&self, name: &str) -> f64 {
         let (page, start) = (self.get("/metrics").1, format!("lake_{name} "));
         let value = page.lines().find_map(|line| line.strip_prefix(&start));
         value
@@ -195,12 +195,12 @@ impl Lake {
     }
 
     /// The standard output of the latest start.
-    pub fn banner(&self) -> String {
+    pub(crate) fn banner(&self) -> String {
         fs::read_to_string(self.path(BANNER_FILE)).unwrap()
     }
 
     /// The standard error of every start so far.
-    pub fn log(&self) -> String {
+    pub(crate) fn log(&self) -> String {
         fs::read_to_string(self.path(LOG_FILE)).unwrap_or_default()
     }
 }

@@ -1,28 +1,28 @@
 //! Fixtures: a broker to test, and two independent ways to talk to it.
 
-pub mod clients;
+pub(crate) mod clients;
 mod cluster;
 mod connection;
-pub mod groups;
+pub(crate) mod groups;
 mod lake;
-pub mod records;
-pub mod requests;
-pub mod transactions;
+pub(crate) mod records;
+pub(crate) mod requests;
+pub(crate) mod transactions;
 
 use std::time::{Duration, Instant};
 
 use kafka_protocol::protocol::StrBytes;
 
-pub use cluster::Cluster;
-pub use connection::Connection;
-pub use lake::Lake;
+pub(crate) use cluster::Cluster;
+pub(crate) use connection::Connection;
+pub(crate) use lake::Lake;
 
 /// How long to wait for what should happen at once. Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Polls until `check` gives a value, and panics, naming `what`, if it never does.
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+pub(crate) fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + PATIENCE;
     loop {
         if let Some(value) = check() {
@@ -35,16 +35,16 @@ pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
 
 /// Polls until `check` holds.
 #[track_caller]
-pub fn wait_until(what: &str, mut check: impl FnMut() -> bool) {
+pub(crate) fn wait_until(what: &str, mut check: impl FnMut() -> bool) {
     wait_for(what, || check().then_some(()));
 }
 
 /// A topic or group name that no other test, or earlier run on the same cluster, has used.
-pub fn unique(prefix: &str) -> String {
+pub(crate) fn unique(prefix: &str) -> String {
     format!("{prefix}-{:016x}", rand::random::<u64>())
 }
 
 /// `value` as any of the protocol's string types.
-pub fn text<T: From<StrBytes>>(value: &str) -> T {
+pub(crate) fn text<T: From<StrBytes>>(value: &str) -> T {
     StrBytes::from_string(value.to_owned()).into()
 }

@@ -7,7 +7,7 @@ use lake_wire::batch::{self, BatchBuilder, Compression, ProducerStamp};
 
 /// A record read back, with its bytes as text.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Received {
+pub(crate) struct Received {
     pub partition: i32,
     pub offset: i64,
     pub timestamp: i64,
@@ -17,18 +17,18 @@ pub struct Received {
 }
 
 /// Milliseconds since the Unix epoch.
-pub fn now() -> i64 {
+pub(crate) fn now() -> i64 {
     let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
     since_epoch.as_millis() as i64
 }
 
 /// An uncompressed batch of these values, without keys, stamped with the present time.
-pub fn batch(values: &[impl AsRef<[u8]>]) -> Bytes {
+pub(crate) fn batch(values: &[impl AsRef<[u8]>]) -> Bytes {
     builder(values).finish(Compression::None, None).unwrap()
 }
 
 /// A batch of these values from an idempotent producer.
-pub fn idempotent_batch(
+pub(crate) fn idempotent_batch(
     (producer_id, producer_epoch): (i64, i16),
     base_sequence: i32,
     values: &[impl AsRef<[u8]>],
@@ -44,7 +44,7 @@ pub fn idempotent_batch(
 }
 
 /// A batch of keys and values. A null value is a tombstone.
-pub fn keyed_batch(records: &[(Option<&str>, Option<&str>)]) -> Bytes {
+pub(crate) fn keyed_batch(records: &[(Option<&str>, Option<&str>)]) -> Bytes {
     let mut builder = BatchBuilder::new();
     for (key, value) in records {
         builder.push(now(), key.map(str::as_bytes), value.map(str::as_bytes), []);
@@ -53,7 +53,7 @@ pub fn keyed_batch(records: &[(Option<&str>, Option<&str>)]) -> Bytes {
 }
 
 /// A batch with one record for each of these timestamps.
-pub fn timed_batch(timestamps: &[i64]) -> Bytes {
+pub(crate) fn timed_batch(timestamps: &[i64]) -> Bytes {
     let mut builder = BatchBuilder::new();
     for &timestamp in timestamps {
         builder.push(timestamp, None, Some(timestamp.to_string().as_bytes()), []);
@@ -62,7 +62,7 @@ pub fn timed_batch(timestamps: &[i64]) -> Bytes {
 }
 
 /// An unfinished batch of these values.
-pub fn builder(values: &[impl AsRef<[u8]>]) -> BatchBuilder {
+pub(crate) fn builder(values: &[impl AsRef<[u8]>]) -> BatchBuilder {
     let mut builder = BatchBuilder::new();
     let timestamp = now();
     for value in values {
@@ -72,7 +72,7 @@ pub fn builder(values: &[impl AsRef<[u8]>]) -> BatchBuilder {
 }
 
 /// The records in a partition's fetched bytes, whose CRCs must be right.
-pub fn decode(partition: i32, fetched: &[u8]) -> Vec<Received> {
+pub(crate) fn decode(partition: i32, fetched: &[u8]) -> Vec<Received> {
     let mut received = Vec::new();
     let mut scratch = Vec::new();
     for batch in batch::batches(fetched) {
@@ -97,7 +97,7 @@ pub fn decode(partition: i32, fetched: &[u8]) -> Vec<Received> {
 }
 
 /// The values of records, none of which may be a tombstone.
-pub fn values(records: &[Received]) -> Vec<&str> {
+pub(crate) fn values(records: &[Received]) -> Vec<&str> {
     records
         .iter()
         .map(|record| record.value.as_deref().unwrap())
@@ -105,7 +105,7 @@ pub fn values(records: &[Received]) -> Vec<&str> {
 }
 
 /// The texts `0`, `1` and so on, below `count`.
-pub fn numbers(count: usize) -> Vec<String> {
+pub(crate) fn numbers(count: usize) -> Vec<String> {
     (0..count).map(|number| number.to_string()).collect()
 }
 
@@ -114,7 +114,7 @@ pub(super) fn lossy(bytes: &[u8]) -> String {
 }
 
 /// A batch with `bytes` written at `position`, and a CRC that is right for the result.
-pub fn altered(batch: &[u8], position: usize, bytes: &[u8]) -> Bytes {
+pub(crate) fn altered(batch: &[u8], position: usize, bytes: &[u8]) -> Bytes {
     let mut batch = batch.to_vec();
     batch[position..][..bytes.len()].copy_from_slice(bytes);
     let header = batch::Batch::parse(&batch).unwrap();
@@ -124,18 +124,18 @@ pub fn altered(batch: &[u8], position: usize, bytes: &[u8]) -> Bytes {
 }
 
 /// A batch with one bit of its last record flipped, and so a wrong CRC.
-pub fn corrupted(batch: &[u8]) -> Bytes {
+pub(crate) fn corrupted(batch: &[u8]) -> Bytes {
     let mut batch = batch.to_vec();
     *batch.last_mut().unwrap() ^= 1;
     batch.into()
 }
 
 /// Where fields lie in a batch, for [`altered`].
-pub mod position {
-    pub const BASE_OFFSET: usize = 0;
+pub(crate) mod position {
+    pub(crate) const BASE_OFFSET: usize = 0;
     /// The low byte of the attributes: codec, timestamp type, transactional and control bits.
-    pub const FLAGS: usize = 22;
-    pub const LAST_OFFSET_DELTA: usize = 23;
-    pub const MAX_TIMESTAMP: usize = 35;
-    pub const RECORD_COUNT: usize = 57;
+    pub(crate) const FLAGS: usize = 22;
+    pub(crate) const LAST_OFFSET_DELTA: usize = 23;
+    pub(crate) const MAX_TIMESTAMP: usize = 35;
+    pub(crate) const RECORD_COUNT: usize = 57;
 }

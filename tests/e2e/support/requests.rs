@@ -30,18 +30,18 @@ use super::records::{self, Received};
 use super::{Connection, text, wait_for};
 
 /// The last version of Produce that names topics; later ones use ids.
-pub const PRODUCE: i16 = 12;
+pub(crate) const PRODUCE: i16 = 12;
 /// The last version of Fetch that names topics.
-pub const FETCH: i16 = 12;
+pub(crate) const FETCH: i16 = 12;
 /// The timestamp with which ListOffsets asks for the end offset.
-pub const LATEST: i64 = -1;
+pub(crate) const LATEST: i64 = -1;
 /// The timestamp with which ListOffsets asks for the log start offset.
-pub const EARLIEST: i64 = -2;
+pub(crate) const EARLIEST: i64 = -2;
 /// The `timeout_ms` of requests that have one.
-pub const TIMEOUT_MS: i32 = 30_000;
+pub(crate) const TIMEOUT_MS: i32 = 30_000;
 
 /// Produce with `acks=all`, one batch for each of these partitions.
-pub fn produce(topic: &str, batches: &[(i32, Bytes)]) -> ProduceRequest {
+pub(crate) fn produce(topic: &str, batches: &[(i32, Bytes)]) -> ProduceRequest {
     let partitions = batches.iter().map(|(index, batch)| {
         PartitionProduceData::default()
             .with_index(*index)
@@ -57,7 +57,7 @@ pub fn produce(topic: &str, batches: &[(i32, Bytes)]) -> ProduceRequest {
 }
 
 /// Fetch that does not wait, from these partitions and offsets.
-pub fn fetch(topic: &str, positions: &[(i32, i64)]) -> FetchRequest {
+pub(crate) fn fetch(topic: &str, positions: &[(i32, i64)]) -> FetchRequest {
     let partitions = positions.iter().map(|&(partition, offset)| {
         FetchPartition::default()
             .with_partition(partition)
@@ -73,7 +73,7 @@ pub fn fetch(topic: &str, positions: &[(i32, i64)]) -> FetchRequest {
 }
 
 /// ListOffsets for these partitions and timestamps.
-pub fn list_offsets(topic: &str, queries: &[(i32, i64)]) -> ListOffsetsRequest {
+pub(crate) fn list_offsets(topic: &str, queries: &[(i32, i64)]) -> ListOffsetsRequest {
     let partitions = queries.iter().map(|&(partition, timestamp)| {
         ListOffsetsPartition::default()
             .with_partition_index(partition)
@@ -88,7 +88,7 @@ pub fn list_offsets(topic: &str, queries: &[(i32, i64)]) -> ListOffsetsRequest {
 }
 
 /// Metadata for these topics, which creates those that are missing.
-pub fn metadata(topics: &[&str]) -> MetadataRequest {
+pub(crate) fn metadata(topics: &[&str]) -> MetadataRequest {
     let topics = topics
         .iter()
         .map(|name| MetadataRequestTopic::default().with_name(Some(text(name))));
@@ -96,7 +96,7 @@ pub fn metadata(topics: &[&str]) -> MetadataRequest {
 }
 
 /// One topic of CreateTopics.
-pub fn new_topic(name: &str, partitions: i32, configs: &[(&str, &str)]) -> CreatableTopic {
+pub(crate) fn new_topic(name: &str, partitions: i32, configs: &[(&str, &str)]) -> CreatableTopic {
     let configs = configs.iter().map(|(name, value)| {
         CreatableTopicConfig::default()
             .with_name(text(name))
@@ -110,14 +110,14 @@ pub fn new_topic(name: &str, partitions: i32, configs: &[(&str, &str)]) -> Creat
 }
 
 /// CreateTopics.
-pub fn create_topics(topics: Vec<CreatableTopic>) -> CreateTopicsRequest {
+pub(crate) fn create_topics(topics: Vec<CreatableTopic>) -> CreateTopicsRequest {
     CreateTopicsRequest::default()
         .with_timeout_ms(TIMEOUT_MS)
         .with_topics(topics)
 }
 
 /// DeleteTopics by name, in the shape that `version` has.
-pub fn delete_topics(version: i16, names: &[&str]) -> DeleteTopicsRequest {
+pub(crate) fn delete_topics(version: i16, names: &[&str]) -> DeleteTopicsRequest {
     let request = DeleteTopicsRequest::default().with_timeout_ms(TIMEOUT_MS);
     let names = names.iter().map(|name| text(name));
     if version < 6 {
@@ -131,7 +131,7 @@ pub fn delete_topics(version: i16, names: &[&str]) -> DeleteTopicsRequest {
 }
 
 /// DeleteRecords before these partitions' offsets.
-pub fn delete_records(topic: &str, positions: &[(i32, i64)]) -> DeleteRecordsRequest {
+pub(crate) fn delete_records(topic: &str, positions: &[(i32, i64)]) -> DeleteRecordsRequest {
     let partitions = positions.iter().map(|&(partition, offset)| {
         DeleteRecordsPartition::default()
             .with_partition_index(partition)
@@ -146,18 +146,18 @@ pub fn delete_records(topic: &str, positions: &[(i32, i64)]) -> DeleteRecordsReq
 }
 
 /// The resource type of topics in the config requests.
-pub const TOPIC_RESOURCE: i8 = 2;
+pub(crate) const TOPIC_RESOURCE: i8 = 2;
 
 /// The operations of IncrementalAlterConfigs.
-pub mod operation {
-    pub const SET: i8 = 0;
-    pub const DELETE: i8 = 1;
-    pub const APPEND: i8 = 2;
-    pub const SUBTRACT: i8 = 3;
+pub(crate) mod operation {
+    pub(crate) const SET: i8 = 0;
+    pub(crate) const DELETE: i8 = 1;
+    pub(crate) const APPEND: i8 = 2;
+    pub(crate) const SUBTRACT: i8 = 3;
 }
 
 /// DescribeConfigs for these configs of a topic.
-pub fn describe_configs(topic: &str, names: &[&str]) -> DescribeConfigsRequest {
+pub(crate) fn describe_configs(topic: &str, names: &[&str]) -> DescribeConfigsRequest {
     let resource = DescribeConfigsResource::default()
         .with_resource_type(TOPIC_RESOURCE)
         .with_resource_name(text(topic))
@@ -166,7 +166,10 @@ pub fn describe_configs(topic: &str, names: &[&str]) -> DescribeConfigsRequest {
 }
 
 /// IncrementalAlterConfigs of a topic; each change is an [`operation`], a name and a value.
-pub fn alter_configs(topic: &str, changes: &[(i8, &str, &str)]) -> IncrementalAlterConfigsRequest {
+pub(crate) fn alter_configs(
+    topic: &str,
+    changes: &[(i8, &str, &str)],
+) -> IncrementalAlterConfigsRequest {
     let configs = changes.iter().map(|&(operation, name, value)| {
         AlterableConfig::default()
             .with_config_operation(operation)
@@ -181,7 +184,7 @@ pub fn alter_configs(topic: &str, changes: &[(i8, &str, &str)]) -> IncrementalAl
 }
 
 /// CreatePartitions, up to `count`.
-pub fn create_partitions(topic: &str, count: i32) -> CreatePartitionsRequest {
+pub(crate) fn create_partitions(topic: &str, count: i32) -> CreatePartitionsRequest {
     let topic = CreatePartitionsTopic::default()
         .with_name(text(topic))
         .with_count(count)
@@ -193,7 +196,7 @@ pub fn create_partitions(topic: &str, count: i32) -> CreatePartitionsRequest {
 
 impl Connection {
     /// Sends one batch, and gives the broker's answer whatever it is.
-    pub fn produce(
+    pub(crate) fn produce(
         &mut self,
         topic: &str,
         partition: i32,
@@ -205,20 +208,25 @@ impl Connection {
 
     /// Stores these values as one batch, and gives its base offset.
     #[track_caller]
-    pub fn append(&mut self, topic: &str, partition: i32, values: &[impl AsRef<[u8]>]) -> i64 {
+    pub(crate) fn append(
+        &mut self,
+        topic: &str,
+        partition: i32,
+        values: &[impl AsRef<[u8]>],
+    ) -> i64 {
         let response = self.produce(topic, partition, records::batch(values));
         assert_eq!(response.error_code, 0, "{response:?}");
         response.base_offset
     }
 
     /// Fetches from one partition without waiting.
-    pub fn fetch(&mut self, topic: &str, partition: i32, offset: i64) -> PartitionData {
+    pub(crate) fn fetch(&mut self, topic: &str, partition: i32, offset: i64) -> PartitionData {
         let mut response = self.call(FETCH, &fetch(topic, &[(partition, offset)]));
         response.responses[0].partitions.remove(0)
     }
 
     /// Every record that a partition holds.
-    pub fn read_all(&mut self, topic: &str, partition: i32) -> Vec<Received> {
+    pub(crate) fn read_all(&mut self, topic: &str, partition: i32) -> Vec<Received> {
         let start = self.list_offset(topic, partition, EARLIEST).offset;
         let end = self.end_offset(topic, partition);
         let mut received = Vec::new();
@@ -239,7 +247,7 @@ impl Connection {
     }
 
     /// Looks up one timestamp, or [`EARLIEST`] or [`LATEST`].
-    pub fn list_offset(
+    pub(crate) fn list_offset(
         &mut self,
         topic: &str,
         partition: i32,
@@ -251,14 +259,14 @@ impl Connection {
 
     /// The offset that the partition's next record will get.
     #[track_caller]
-    pub fn end_offset(&mut self, topic: &str, partition: i32) -> i64 {
+    pub(crate) fn end_offset(&mut self, topic: &str, partition: i32) -> i64 {
         let response = self.list_offset(topic, partition, LATEST);
         assert_eq!(response.error_code, 0, "{response:?}");
         response.offset
     }
 
     /// Asks for one topic, and gives the broker's answer whatever it is.
-    pub fn create_topic(
+    pub(crate) fn create_topic(
         &mut self,
         name: &str,
         partitions: i32,
@@ -269,7 +277,7 @@ impl Connection {
     }
 
     /// Deletes a topic, and waits until Metadata no longer shows it.
-    pub fn delete_topic(&mut self, name: &str) {
+    pub(crate) fn delete_topic(&mut self, name: &str) {
         let response = self.call(6, &delete_topics(6, &[name]));
         assert_eq!(response.responses[0].error_code, 0, "{response:?}");
         super::wait_until("the topic to go", || {
@@ -278,13 +286,13 @@ impl Connection {
     }
 
     /// A topic's metadata, without creating it.
-    pub fn describe_topic(&mut self, name: &str) -> MetadataResponseTopic {
+    pub(crate) fn describe_topic(&mut self, name: &str) -> MetadataResponseTopic {
         let request = metadata(&[name]).with_allow_auto_topic_creation(false);
         self.call(12, &request).topics.remove(0)
     }
 
     /// A new idempotent producer's id and epoch. A Kafka that has just started needs a retry.
-    pub fn init_producer(&mut self) -> (i64, i16) {
+    pub(crate) fn init_producer(&mut self) -> (i64, i16) {
         let request = InitProducerIdRequest::default().with_transactional_id(None);
         wait_for("a producer id", || {
             let response = self.call(4, &request);

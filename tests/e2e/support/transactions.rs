@@ -17,14 +17,14 @@ use lake_wire::batch::{BatchBuilder, Compression, ProducerStamp, set_transaction
 use super::{Cluster, Connection, records, requests, text, wait_for, wait_until};
 
 /// The versions of EndTxn in the classic protocol, and in that of KIP-890.
-pub const END_CLASSIC: i16 = 4;
-pub const END_V2: i16 = 5;
+pub(crate) const END_CLASSIC: i16 = 4;
+pub(crate) const END_V2: i16 = 5;
 /// The last version of Produce in the classic protocol.
 const PRODUCE_CLASSIC: i16 = 11;
 
 impl Cluster {
     /// Waits until the coordinator of a transactional id serves.
-    pub fn wait_for_transaction_coordinator(&self, id: &str) {
+    pub(crate) fn wait_for_transaction_coordinator(&self, id: &str) {
         let mut connection = self.connect();
         let find = FindCoordinatorRequest::default()
             .with_key_type(1)
@@ -39,21 +39,21 @@ impl Cluster {
 
 impl Connection {
     /// The state of a transactional id.
-    pub fn describe_transaction(&mut self, id: &str) -> TransactionState {
+    pub(crate) fn describe_transaction(&mut self, id: &str) -> TransactionState {
         let request = DescribeTransactionsRequest::default().with_transactional_ids(vec![text(id)]);
         self.call(0, &request).transaction_states.remove(0)
     }
 }
 
 /// InitProducerId for a transactional id.
-pub fn init(id: &str) -> InitProducerIdRequest {
+pub(crate) fn init(id: &str) -> InitProducerIdRequest {
     InitProducerIdRequest::default()
         .with_transactional_id(Some(text(id)))
         .with_transaction_timeout_ms(600_000)
 }
 
 /// The holder of a transactional id, on its own connection.
-pub struct Transactor {
+pub(crate) struct Transactor {
     pub id: String,
     pub producer_id: i64,
     pub epoch: i16,
@@ -66,7 +66,7 @@ pub struct Transactor {
 
 impl Transactor {
     /// Takes the id over from whoever has it.
-    pub fn new(cluster: &Cluster, id: &str) -> Self {
+    pub(crate) fn new(cluster: &Cluster, id: &str) -> Self {
         cluster.wait_for_transaction_coordinator(id);
         let mut connection = cluster.connect();
         let granted = wait_for("a producer id", || {
@@ -84,7 +84,7 @@ impl Transactor {
 
     /// Adds a partition to its transaction, and stores one record there.
     #[track_caller]
-    pub fn write(&mut self, topic: &str, partition: i32, value: &str) {
+    pub(crate) fn write(&mut self, topic: &str, partition: i32, value: &str) {
         let added = self
             .connection
             .call(3, &self.add_request(topic, &[partition]));
@@ -97,7 +97,7 @@ impl Transactor {
 
     /// Adds a group to its transaction, and commits an offset for partition 0 there.
     #[track_caller]
-    pub fn stage(&mut self, group: &str, topic: &str, offset: i64) {
+    pub(crate) fn stage(&mut self, group: &str, topic: &str, offset: i64) {
         assert_eq!(
             self.connection
                 .call(3, &self.add_offsets_request(group))
@@ -112,7 +112,7 @@ impl Transactor {
 
     /// Ends its transaction at [`END_CLASSIC`] or [`END_V2`], and waits until that shows.
     #[track_caller]
-    pub fn end(&mut self, version: i16, committed: bool) {
+    pub(crate) fn end(&mut self, version: i16, committed: bool) {
         let ended = self.connection.call(version, &self.end_request(committed));
         assert_eq!(ended.error_code, 0);
         self.settle();
@@ -120,7 +120,7 @@ impl Transactor {
 
     /// Waits until no transaction is ending, which on Kafka is a moment after the answer, and
     /// takes up the id's present epoch.
-    pub fn settle(&mut self) {
+    pub(crate) fn settle(&mut self) {
         self.epoch = wait_for("the transaction to end", || {
             let state = self.connection.describe_transaction(&self.id);
             (!state.transaction_state.starts_with("Prepare")).then_some(state.producer_epoch)
@@ -128,7 +128,7 @@ impl Transactor {
     }
 
     /// Its AddPartitionsToTxn, for versions up to 3.
-    pub fn add_request(&self, topic: &str, partitions: &[i32]) -> AddPartitionsToTxnRequest {
+    pub(crate) fn add_request(&self, topic: &str, partitions: &[i32]) -> AddPartitionsToTxnRequest {
         let topic = AddPartitionsToTxnTopic::default()
             .with_name(text(topic))
             .with_partitions(partitions.to_vec());
@@ -140,7 +140,12 @@ impl Transactor {
     }
 
     /// Its Produce of one record, which uses up a sequence number.
-    pub fn produce_request(&mut self, topic: &str, partition: i32, value: &str) -> ProduceRequest {
+    pub(crate) fn produce_request(
+        &mut self,
+        topic: &str,
+        partition: i32,
+        value: &str,
+    ) -> ProduceRequest {
         let next = self
             .sequences
             .entry((self.epoch, topic.into(), partition))
@@ -160,7 +165,7 @@ impl Transactor {
     }
 
     /// Its AddOffsetsToTxn.
-    pub fn add_offsets_request(&self, group: &str) -> AddOffsetsToTxnRequest {
+    pub(crate) fn add_offsets_request(&self, group: &str) -> AddOffsetsToTxnRequest {
         AddOffsetsToTxnRequest::default()
             .with_transactional_id(text(&self.id))
             .with_producer_id(self.producer_id.into())
@@ -169,7 +174,7 @@ impl Transactor {
     }
 
     /// Its TxnOffsetCommit, which names no member.
-    pub fn commit_request(
+    pub(crate) fn commit_request(
         &self,
         group: &str,
         topic: &str,
@@ -192,7 +197,7 @@ impl Transactor {
     }
 
     /// Its EndTxn.
-    pub fn end_request(&self, committed: bool) -> EndTxnRequest {
+    pub(crate) fn end_request(&self, committed: bool) -> EndTxnRequest {
         EndTxnRequest::default()
             .with_transactional_id(text(&self.id))
             .with_producer_id(self.producer_id.into())

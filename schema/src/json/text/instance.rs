@@ -18,7 +18,7 @@ const MAX_ERRORS: u32 = 32;
 const MAX_QUOTED_CHARS: usize = 48;
 
 /// Names this representation to the validator.
-pub struct Text;
+pub(crate) struct Text;
 
 impl traits::Json for Text {
     type Node<'a> = Node<'a>;
@@ -220,7 +220,7 @@ fn write_canonical(node: Node<'_>, out: &mut Vec<u8>) {
 }
 
 /// An object, as the validator reads it.
-pub struct Object<'a> {
+pub(crate) struct Object<'a> {
     node: Node<'a>,
     /// Schemas tend to name properties in the order that records have them: the next is tried first.
     unasked: Cell<Members<'a>>,
@@ -264,7 +264,7 @@ impl<'a> traits::Object<'a, Text> for Object<'a> {
 }
 
 /// The contents of a container, cut short after [`MAX_ERRORS`].
-pub struct UntilExplained<'a, I> {
+pub(crate) struct UntilExplained<'a, I> {
     items: I,
     errors: &'a Cell<u32>,
 }

@@ -9,13 +9,13 @@ mod parse;
 
 use std::cell::{Cell, RefCell};
 
-pub use self::instance::Text;
-pub use self::number::Number;
+pub(crate) use self::instance::Text;
+pub(crate) use self::number::Number;
 use self::parse::Tape;
-pub use self::parse::{MAX_DEPTH, SyntaxError};
+pub(crate) use self::parse::{MAX_DEPTH, SyntaxError};
 
 /// Parses `bytes`, and calls `read` with the root. `read` must not parse another text.
-pub fn parse<T>(bytes: &[u8], read: impl FnOnce(Node<'_>) -> T) -> Result<T, SyntaxError> {
+pub(crate) fn parse<T>(bytes: &[u8], read: impl FnOnce(Node<'_>) -> T) -> Result<T, SyntaxError> {
     thread_local! {
         static TAPE: RefCell<Tape> = RefCell::default();
     }
@@ -30,7 +30,10 @@ pub fn parse<T>(bytes: &[u8], read: impl FnOnce(Node<'_>) -> T) -> Result<T, Syn
 }
 
 /// Calls `read` with the string that `bytes` spell, with no quotes around it and no escapes in it.
-pub fn bare_string<T>(bytes: &[u8], read: impl FnOnce(Node<'_>) -> T) -> Result<T, SyntaxError> {
+pub(crate) fn bare_string<T>(
+    bytes: &[u8],
+    read: impl FnOnce(Node<'_>) -> T,
+) -> Result<T, SyntaxError> {
     utf8(bytes).map(|text| with_string(text, read))
 }
 
@@ -152,13 +155,13 @@ impl<'a> Document<'a> {
 
 /// One value of a parsed text.
 #[derive(Clone, Copy)]
-pub struct Node<'a> {
+pub(crate) struct Node<'a> {
     document: &'a Document<'a>,
     index: usize,
 }
 
 /// What a [`Node`] holds.
-pub enum Json<'a> {
+pub(crate) enum Json<'a> {
     Null,
     Boolean(bool),
     Number(Number<'a>),
@@ -169,7 +172,7 @@ pub enum Json<'a> {
 
 impl<'a> Node<'a> {
     #[inline(always)]
-    pub fn read(self) -> Json<'a> {
+    pub(crate) fn read(self) -> Json<'a> {
         match self.token().tag {
             Tag::Null => Json::Null,
             Tag::False => Json::Boolean(false),
@@ -185,7 +188,7 @@ impl<'a> Node<'a> {
     }
 
     /// The value of an object's member.
-    pub fn member(self, name: Name<'_>) -> Option<Node<'a>> {
+    pub(crate) fn member(self, name: Name<'_>) -> Option<Node<'a>> {
         let object = Some(self.token()).filter(|token| token.tag == Tag::Object)?;
         let (len, end) = (object.detail as usize, object.end as usize);
         let is_it = |other: &Node<'_>| other.is(name);
@@ -220,12 +223,12 @@ impl<'a> Node<'a> {
     }
 
     /// Where the value starts in the text. That is not kept for a string with escapes.
-    pub fn offset(self) -> Option<usize> {
+    pub(crate) fn offset(self) -> Option<usize> {
         (self.token().tag != Tag::Unescaped).then_some(self.token().start as usize)
     }
 
     /// Appends the value as compact JSON, with each number as it was written.
-    pub fn write(self, out: &mut Vec<u8>) {
+    pub(crate) fn write(self, out: &mut Vec<u8>) {
         match self.read() {
             Json::String(text) => write_string(text, out),
             Json::Array(elements) => {
@@ -272,26 +275,26 @@ impl<'a> Node<'a> {
 }
 
 /// Inside an open array or object, appends the comma that all but its first item need.
-pub fn separate(out: &mut Vec<u8>) {
+pub(crate) fn separate(out: &mut Vec<u8>) {
     if !matches!(out.last(), Some(b'[' | b'{')) {
         out.push(b',');
     }
 }
 
 /// Inside an open object, appends what comes before a member's value.
-pub fn write_name(name: &str, out: &mut Vec<u8>) {
+pub(crate) fn write_name(name: &str, out: &mut Vec<u8>) {
     separate(out);
     write_string(name, out);
     out.push(b':');
 }
 
-pub fn write_string(text: &str, out: &mut Vec<u8>) {
+pub(crate) fn write_string(text: &str, out: &mut Vec<u8>) {
     serde_json::to_writer(out, text).expect("a vector takes any string");
 }
 
 /// The elements of an array.
 #[derive(Clone, Copy)]
-pub struct Elements<'a> {
+pub(crate) struct Elements<'a> {
     document: &'a Document<'a>,
     next: usize,
     left: usize,
@@ -334,7 +337,7 @@ impl ExactSizeIterator for Elements<'_> {}
 
 /// The members of an object. Of those with the same name, only the last is here.
 #[derive(Clone, Copy)]
-pub struct Members<'a>(Elements<'a>);
+pub(crate) struct Members<'a>(Elements<'a>);
 
 /// A member's name.
 #[derive(Clone, Copy)]

@@ -8,7 +8,7 @@ use super::Tag;
 
 /// The text of a JSON number that is within the range of a double.
 #[derive(Clone, Copy)]
-pub struct Number<'a> {
+pub(crate) struct Number<'a> {
     pub(super) text: &'a str,
     pub(super) tag: Tag,
 }
@@ -16,7 +16,7 @@ pub struct Number<'a> {
 impl<'a> Number<'a> {
     /// The nearest double.
     #[inline]
-    pub fn to_f64(self) -> f64 {
+    pub(crate) fn to_f64(self) -> f64 {
         self.text.parse().expect("the parser checked the number")
     }
 

@@ -6,7 +6,7 @@ use super::{MAX_UNINDEXED_MEMBERS, Tag, Token, fingerprint};
 use crate::Violation;
 
 /// How deep arrays and objects may nest. It bounds every recursion over a parsed text.
-pub const MAX_DEPTH: usize = 64;
+pub(crate) const MAX_DEPTH: usize = 64;
 const TOO_DEEP: &str = "arrays and objects nest more than 64 deep";
 
 /// A thread keeps the memory that it used for a text up to this long.
@@ -40,7 +40,7 @@ impl From<SyntaxError> for Violation {
 
 /// The parser's output, and its scratch space.
 #[derive(Default)]
-pub struct Tape {
+pub(super) struct Tape {
     pub(super) tokens: Vec<Token>,
     pub(super) unescaped: String,
     /// The names in the objects that are still open: a fingerprint and a token's index.
@@ -51,7 +51,7 @@ pub struct Tape {
 type Parsed = Result<usize, SyntaxError>;
 
 impl Tape {
-    pub fn parse(&mut self, text: &str) -> Result<(), SyntaxError> {
+    pub(super) fn parse(&mut self, text: &str) -> Result<(), SyntaxError> {
         self.tokens.clear();
         self.unescaped.clear();
         self.names.clear();
@@ -62,7 +62,7 @@ impl Tape {
         }
     }
 
-    pub fn release_if_large(&mut self, text_bytes: usize) {
+    pub(super) fn release_if_large(&mut self, text_bytes: usize) {
         if text_bytes > MAX_KEPT_TEXT_BYTES {
             *self = Self::default();
         }

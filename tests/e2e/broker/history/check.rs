@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-pub struct Transaction {
+pub(crate) struct Transaction {
     pub producer: i64,
     /// Counts the producer's transactions. It is also the offset that this one commits.
     pub number: i64,
@@ -12,7 +12,7 @@ pub struct Transaction {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     Committed,
     /// No commit was ever asked for.
     Aborted,
@@ -21,7 +21,7 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Anomaly {
+pub(crate) enum Anomaly {
     LostWrite,
     Duplicate,
     AbortedRead,
@@ -30,7 +30,7 @@ pub enum Anomaly {
     Invented,
 }
 
-pub fn anomalies(transactions: &[Transaction], ids: &[i64]) -> BTreeSet<Anomaly> {
+pub(crate) fn anomalies(transactions: &[Transaction], ids: &[i64]) -> BTreeSet<Anomaly> {
     let mut unexplained: HashSet<_> = ids.iter().collect();
     let mut found =
         BTreeSet::from_iter((unexplained.len() < ids.len()).then_some(Anomaly::Duplicate));
@@ -64,7 +64,7 @@ pub fn anomalies(transactions: &[Transaction], ids: &[i64]) -> BTreeSet<Anomaly>
 }
 
 /// Whether each producer's records came in the order that it sent them to their partition.
-pub fn is_in_order(transactions: &[Transaction], ids: &[i64]) -> bool {
+pub(crate) fn is_in_order(transactions: &[Transaction], ids: &[i64]) -> bool {
     let mut sources = HashMap::new();
     for each in transactions {
         sources.extend(
@@ -79,7 +79,7 @@ pub fn is_in_order(transactions: &[Transaction], ids: &[i64]) -> bool {
 }
 
 /// The number of each producer's last transaction that is among `ids`.
-pub fn last_visible(transactions: &[Transaction], ids: &[i64]) -> BTreeMap<i64, i64> {
+pub(crate) fn last_visible(transactions: &[Transaction], ids: &[i64]) -> BTreeMap<i64, i64> {
     let ids: HashSet<_> = ids.iter().collect();
     let visible = |each: &&Transaction| each.records.iter().any(|(_, id)| ids.contains(id));
     transactions

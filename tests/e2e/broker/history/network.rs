@@ -11,7 +11,7 @@ use rand::rngs::StdRng;
 
 use crate::support::{PATIENCE, text, wait_for};
 
-pub struct Network<'a> {
+pub(crate) struct Network<'a> {
     address: &'a str,
     pub dice: StdRng,
     socket: Option<TcpStream>,
@@ -20,7 +20,7 @@ pub struct Network<'a> {
 }
 
 impl<'a> Network<'a> {
-    pub fn new(address: &'a str, dice: StdRng) -> Self {
+    pub(crate) fn new(address: &'a str, dice: StdRng) -> Self {
         Self {
             address,
             dice,
@@ -30,7 +30,7 @@ impl<'a> Network<'a> {
     }
 
     /// The answer, asked for again through any kill; or none, as if the request had timed out.
-    pub fn call<R: Request>(&mut self, version: i16, request: &R) -> Option<R::Response> {
+    pub(crate) fn call<R: Request>(&mut self, version: i16, request: &R) -> Option<R::Response> {
         while !self.strays.is_empty() && self.dice.random_bool(0.25) {
             let stray = self
                 .strays

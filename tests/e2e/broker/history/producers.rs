@@ -30,7 +30,7 @@ const RAW_TRANSACTIONS: i64 = 100;
 const LIBRDKAFKA_TRANSACTIONS: i64 = 5;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Protocol {
+pub(crate) enum Protocol {
     Classic,
     V2,
 }
@@ -46,7 +46,7 @@ trait Client {
 }
 
 /// A producer's transactional id, and its group.
-pub fn name(producer: i64) -> String {
+pub(crate) fn name(producer: i64) -> String {
     format!("producer-{producer}")
 }
 
@@ -95,7 +95,7 @@ fn run(
     transactions
 }
 
-pub fn run_raw(
+pub(crate) fn run_raw(
     cluster: &Cluster,
     producer: i64,
     protocol: Protocol,
@@ -113,7 +113,7 @@ pub fn run_raw(
     run(client, producer, RAW_TRANSACTIONS, stop)
 }
 
-pub fn run_librdkafka(
+pub(crate) fn run_librdkafka(
     cluster: &Cluster,
     producer: i64,
     dice: StdRng,

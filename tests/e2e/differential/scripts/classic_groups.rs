@@ -9,7 +9,7 @@ use crate::support::groups::{Member, join, protocol};
 use crate::support::{text, wait_until};
 
 /// The only member of a new stable group, which reads `topic`. It is static if it has an instance id.
-pub fn lone_member(
+pub(crate) fn lone_member(
     session: &mut Session,
     group: &str,
     topic: &str,
@@ -23,7 +23,7 @@ pub fn lone_member(
 }
 
 /// A second member, whose join has started a rebalance that waits for the first.
-pub fn newcomer(session: &mut Session, first: &mut Member) -> Member {
+pub(crate) fn newcomer(session: &mut Session, first: &mut Member) -> Member {
     let request = first
         .join
         .clone()
@@ -51,7 +51,7 @@ fn join_as(session: &mut Session, name: &str, request: JoinGroupRequest) -> Join
     )
 }
 
-pub fn join_group(session: &mut Session) {
+pub(crate) fn join_group(session: &mut Session) {
     let version = session.version;
     let group = session.group("g");
     let request = || join(&group, "", "t");
@@ -114,7 +114,7 @@ pub fn join_group(session: &mut Session) {
     }
 }
 
-pub fn sync_group(session: &mut Session) {
+pub(crate) fn sync_group(session: &mut Session) {
     let version = session.version;
     let mut leader = lone_member(session, "g", "t", None);
     let request = leader.sync_request(&[]);
@@ -160,7 +160,7 @@ pub fn sync_group(session: &mut Session) {
     session.step("follower was left out", &follower.sync_request(&[]));
 }
 
-pub fn heartbeat(session: &mut Session) {
+pub(crate) fn heartbeat(session: &mut Session) {
     let mut leader = lone_member(session, "g", "t", None);
     let request = leader.heartbeat_request();
     session.step("when stable", &request);
@@ -195,7 +195,7 @@ pub fn heartbeat(session: &mut Session) {
     }
 }
 
-pub fn leave_group(session: &mut Session) {
+pub(crate) fn leave_group(session: &mut Session) {
     let version = session.version;
     let member = lone_member(session, "g", "t", None);
     let request = member.leave_request(version);

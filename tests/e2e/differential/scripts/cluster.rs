@@ -11,7 +11,7 @@ use crate::differential::session::Session;
 use crate::support::requests::TIMEOUT_MS;
 use crate::support::text;
 
-pub fn api_versions(session: &mut Session) {
+pub(crate) fn api_versions(session: &mut Session) {
     for (step, software) in [("plain", "e2e"), ("illegal software name", "no spaces!")] {
         let request = ApiVersionsRequest::default()
             .with_client_software_name(text(software))
@@ -26,7 +26,7 @@ pub fn api_versions(session: &mut Session) {
     }
 }
 
-pub fn describe_cluster(session: &mut Session) {
+pub(crate) fn describe_cluster(session: &mut Session) {
     let request = DescribeClusterRequest::default;
     session.step("plain", &request());
     session.step(
@@ -42,7 +42,7 @@ pub fn describe_cluster(session: &mut Session) {
     }
 }
 
-pub fn find_coordinator(session: &mut Session) {
+pub(crate) fn find_coordinator(session: &mut Session) {
     let version = session.version;
     let find = |key_type, keys: &[&str]| {
         let request = FindCoordinatorRequest::default().with_key_type(key_type);
@@ -61,7 +61,7 @@ pub fn find_coordinator(session: &mut Session) {
     }
 }
 
-pub fn describe_log_dirs(session: &mut Session) {
+pub(crate) fn describe_log_dirs(session: &mut Session) {
     let topic = session.topic("t", 2, &[]).name;
     session.connection.append(&topic, 1, &["a", "b"]);
     let of = |topic: &str, partitions: &[i32]| {
@@ -88,7 +88,7 @@ pub fn describe_log_dirs(session: &mut Session) {
     session.record("all topics", &all);
 }
 
-pub fn list_partition_reassignments(session: &mut Session) {
+pub(crate) fn list_partition_reassignments(session: &mut Session) {
     let all = ListPartitionReassignmentsRequest::default()
         .with_timeout_ms(TIMEOUT_MS)
         .with_topics(None);

@@ -15,7 +15,7 @@ use crate::support::groups::{Member, commit, join};
 use crate::support::text;
 
 /// OffsetFetch for three partitions of a topic, or for everything, in the shape that `version` has.
-pub fn fetch(version: i16, group: &str, topic: Option<&Topic>) -> OffsetFetchRequest {
+pub(crate) fn fetch(version: i16, group: &str, topic: Option<&Topic>) -> OffsetFetchRequest {
     let partitions = || vec![0, 1, 9];
     if version < 8 {
         let topics = topic.map(|topic| {
@@ -48,7 +48,7 @@ fn send(session: &mut Session, step: &str, topic: &Topic, mut request: OffsetCom
     session.step(step, &request);
 }
 
-pub fn offset_commit(session: &mut Session) {
+pub(crate) fn offset_commit(session: &mut Session) {
     let (topic, absent) = (session.topic("t", 2, &[]), session.absent_topic());
     let group = session.group("g");
     let plain = |offsets: &[(i32, i64)]| commit(&group, &topic.name, offsets);
@@ -149,7 +149,7 @@ fn commits_of_members(session: &mut Session, topic: &Topic) {
     }
 }
 
-pub fn offset_fetch(session: &mut Session) {
+pub(crate) fn offset_fetch(session: &mut Session) {
     let version = session.version;
     let (topic, absent) = (session.topic("t", 2, &[]), session.absent_topic());
     let (group, unknown) = (session.group("g"), session.group("absent"));
@@ -198,7 +198,7 @@ pub fn offset_fetch(session: &mut Session) {
     }
 }
 
-pub fn offset_delete(session: &mut Session) {
+pub(crate) fn offset_delete(session: &mut Session) {
     let (topic, other) = (session.topic("t", 2, &[]), session.topic("other", 1, &[]));
     let group = session.group("g");
     session

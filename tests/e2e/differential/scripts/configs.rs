@@ -21,11 +21,11 @@ const BROKER_RESOURCE: i8 = 4;
 const GROUP_RESOURCE: i8 = 32;
 const UNKNOWN_RESOURCE: i8 = 99;
 
-pub fn is_compared(name: &str) -> bool {
+pub(crate) fn is_compared(name: &str) -> bool {
     COMPARED.contains(&name)
 }
 
-pub fn describe_configs(session: &mut Session) {
+pub(crate) fn describe_configs(session: &mut Session) {
     let topic = session
         .topic(
             "t",
@@ -95,7 +95,7 @@ pub fn describe_configs(session: &mut Session) {
     session.step("all keys", &all);
 }
 
-pub fn alter_configs(session: &mut Session) {
+pub(crate) fn alter_configs(session: &mut Session) {
     let topic = session.topic("t", 1, &[("retention.ms", "1000")]).name;
     let alter = |resource_type, name: &str, configs: &[(&str, Option<&str>)]| {
         let configs = configs.iter().map(|(name, value)| {
@@ -135,7 +135,7 @@ pub fn alter_configs(session: &mut Session) {
     show_result(session, "result", &topic);
 }
 
-pub fn incremental_alter_configs(session: &mut Session) {
+pub(crate) fn incremental_alter_configs(session: &mut Session) {
     let topic = session.topic("t", 1, &[("retention.ms", "1000")]).name;
     let alter = |changes: &[(i8, &str, &str)]| requests::alter_configs(&topic, changes);
     let small = (SET, "retention.bytes", "5");
@@ -203,7 +203,7 @@ fn show_result(session: &mut Session, step: &str, topic: &str) {
     session.step_at(step, 4, &requests::describe_configs(topic, COMPARED));
 }
 
-pub fn list_config_resources(session: &mut Session) {
+pub(crate) fn list_config_resources(session: &mut Session) {
     session.topic("t", 1, &[]);
     let cases: &[&[i8]] = match session.version {
         0 => &[&[]],

@@ -13,14 +13,14 @@ fn joining(group: &str, member_id: &str, topic: &Topic) -> ConsumerGroupHeartbea
 }
 
 /// Makes a group whose only member is `ana`, and gives its name and her epoch.
-pub fn lone_consumer(session: &mut Session, group: &str, topic: &Topic) -> (String, i32) {
+pub(crate) fn lone_consumer(session: &mut Session, group: &str, topic: &Topic) -> (String, i32) {
     let group = session.group(group);
     let response = session.connection.call(1, &joining(&group, "ana", topic));
     assert_eq!(response.error_code, 0, "{response:?}");
     (group, response.member_epoch)
 }
 
-pub fn consumer_group_heartbeat(session: &mut Session) {
+pub(crate) fn consumer_group_heartbeat(session: &mut Session) {
     let topic = session.topic("t", 4, &[]);
     wrong_heartbeats(session, &topic);
 
@@ -141,7 +141,7 @@ fn wrong_heartbeats(session: &mut Session, topic: &Topic) {
     }
 }
 
-pub fn consumer_group_describe(session: &mut Session) {
+pub(crate) fn consumer_group_describe(session: &mut Session) {
     let topic = session.topic("t", 4, &[]);
     let describe =
         |group: &str| ConsumerGroupDescribeRequest::default().with_group_ids(vec![text(group)]);

@@ -13,7 +13,7 @@ fn request(topic: &Topic, positions: &[(i32, i64)]) -> FetchRequest {
     request
 }
 
-pub fn fetch(session: &mut Session) {
+pub(crate) fn fetch(session: &mut Session) {
     let (version, time) = (session.version, session.time);
     let topic = session.topic("t", 4, &[]);
     for partition in [0, 0, 1, 1] {

@@ -54,7 +54,7 @@ fn groups_of_every_kind(session: &mut Session) -> (Vec<GroupId>, Vec<Member>) {
     (ids, vec![stable, preparing, waiting, completing])
 }
 
-pub fn describe_groups(session: &mut Session) {
+pub(crate) fn describe_groups(session: &mut Session) {
     let (ids, _members) = groups_of_every_kind(session);
     let request = DescribeGroupsRequest::default().with_groups(ids);
     session.step("every kind", &request);
@@ -74,7 +74,7 @@ pub fn describe_groups(session: &mut Session) {
     session.step("empty group id", &request.with_groups(vec![text("")]));
 }
 
-pub fn list_groups(session: &mut Session) {
+pub(crate) fn list_groups(session: &mut Session) {
     let _members = groups_of_every_kind(session);
     let filters: [(i16, &[&str], &[&str]); 6] = [
         (0, &[], &[]),
@@ -98,7 +98,7 @@ pub fn list_groups(session: &mut Session) {
     }
 }
 
-pub fn delete_groups(session: &mut Session) {
+pub(crate) fn delete_groups(session: &mut Session) {
     let (ids, _members) = groups_of_every_kind(session);
     let request = DeleteGroupsRequest::default().with_groups_names(ids);
     session.step("every kind", &request);

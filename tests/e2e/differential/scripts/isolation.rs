@@ -11,7 +11,7 @@ use crate::support::requests;
 use crate::support::transactions::{END_CLASSIC, END_V2, Transactor};
 
 /// Records the batches of partition 0.
-pub fn record_batches(session: &mut Session, step: &str, topic: &str) {
+pub(crate) fn record_batches(session: &mut Session, step: &str, topic: &str) {
     let fetched = session.connection.fetch(topic, 0, 0);
     session.record(step, &outline(&fetched.records.unwrap()));
 }
@@ -44,7 +44,7 @@ fn outline(fetched: &[u8]) -> Vec<String> {
     batches.collect()
 }
 
-pub fn produce(session: &mut Session) {
+pub(crate) fn produce(session: &mut Session) {
     let topic = session.topic("transactional", 3, &[]);
     let send = |session: &mut Session, step: &str, mut request: ProduceRequest| {
         request.topic_data[0].topic_id = topic.id;
@@ -103,7 +103,7 @@ fn mixed_topic(session: &mut Session) -> (Topic, Transactor) {
     (topic, second)
 }
 
-pub fn fetch(session: &mut Session) {
+pub(crate) fn fetch(session: &mut Session) {
     let (topic, _open) = mixed_topic(session);
     let from = |offset, max_bytes| (1, offset, max_bytes);
     let cases = (0..=9).map(|offset| from(offset, 1 << 20));
@@ -122,7 +122,7 @@ pub fn fetch(session: &mut Session) {
     }
 }
 
-pub fn list_offsets(session: &mut Session) {
+pub(crate) fn list_offsets(session: &mut Session) {
     let (topic, open) = mixed_topic(session);
     let queries = [
         ("end", -1),
@@ -139,7 +139,7 @@ pub fn list_offsets(session: &mut Session) {
     }
 }
 
-pub fn offset_fetch(session: &mut Session) {
+pub(crate) fn offset_fetch(session: &mut Session) {
     let (topic, group) = (session.topic("staged", 2, &[]), session.group("staging"));
     let look = |session: &mut Session, when: &str| {
         for (what, topic) in [("some", Some(&topic)), ("all", None)] {

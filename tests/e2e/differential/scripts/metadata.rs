@@ -7,7 +7,7 @@ use kafka_protocol::messages::{DescribeTopicPartitionsRequest, MetadataRequest};
 use crate::differential::session::{Session, UNKNOWN_ID};
 use crate::support::{requests, text};
 
-pub fn metadata(session: &mut Session) {
+pub(crate) fn metadata(session: &mut Session) {
     let version = session.version;
     let topic = session.topic("t", 2, &[]);
     let by_name = || requests::metadata(&[&topic.name]);
@@ -67,7 +67,7 @@ pub fn metadata(session: &mut Session) {
     }
 }
 
-pub fn describe_topic_partitions(session: &mut Session) {
+pub(crate) fn describe_topic_partitions(session: &mut Session) {
     let names = [
         session.topic("b", 3, &[]).name,
         session.topic("a", 2, &[]).name,

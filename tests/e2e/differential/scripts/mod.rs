@@ -1,17 +1,17 @@
 //! The requests that both brokers get, one function for each API.
 
-pub mod classic_groups;
-pub mod cluster;
-pub mod commits;
-pub mod configs;
-pub mod consumer_groups;
-pub mod fetch;
-pub mod group_admin;
+pub(crate) mod classic_groups;
+pub(crate) mod cluster;
+pub(crate) mod commits;
+pub(crate) mod configs;
+pub(crate) mod consumer_groups;
+pub(crate) mod fetch;
+pub(crate) mod group_admin;
 mod isolation;
-pub mod metadata;
-pub mod offsets;
-pub mod produce;
-pub mod security;
-pub mod topics;
-pub mod transaction_admin;
-pub mod transactions;
+pub(crate) mod metadata;
+pub(crate) mod offsets;
+pub(crate) mod produce;
+pub(crate) mod security;
+pub(crate) mod topics;
+pub(crate) mod transaction_admin;
+pub(crate) mod transactions;

@@ -26,7 +26,7 @@ fn filled_topic(session: &mut Session) -> String {
     topic
 }
 
-pub fn list_offsets(session: &mut Session) {
+pub(crate) fn list_offsets(session: &mut Session) {
     let topic = filled_topic(session);
     let of_all = |timestamp| {
         requests::list_offsets(
@@ -64,7 +64,7 @@ pub fn list_offsets(session: &mut Session) {
     }
 }
 
-pub fn offset_for_leader_epoch(session: &mut Session) {
+pub(crate) fn offset_for_leader_epoch(session: &mut Session) {
     let topic = filled_topic(session);
     let request = |topic: &str, current, asked| {
         let partitions = [0, 1, 2, 3, 9].map(|partition| {
@@ -89,7 +89,7 @@ pub fn offset_for_leader_epoch(session: &mut Session) {
     session.step("unknown topic", &request(&session.name("absent"), -1, 0));
 }
 
-pub fn delete_records(session: &mut Session) {
+pub(crate) fn delete_records(session: &mut Session) {
     let topic = filled_topic(session);
     let compacted = session
         .topic("compacted", 1, &[("cleanup.policy", "compact")])

@@ -20,7 +20,7 @@ fn send(session: &mut Session, step: &str, topic: &Topic, batch: Bytes) {
     session.step(step, &request(topic, &[(0, batch)]));
 }
 
-pub fn produce(session: &mut Session) {
+pub(crate) fn produce(session: &mut Session) {
     let topic = session.topic("t", 2, &[("max.message.bytes", "5000")]);
     let good = timed_batch(&[session.time, session.time + 1]);
     let one = || request(&topic, &[(0, good.clone())]);
@@ -181,7 +181,7 @@ fn sequences(session: &mut Session) {
     );
 }
 
-pub fn idempotent_ids(session: &mut Session) {
+pub(crate) fn idempotent_ids(session: &mut Session) {
     let (id, epoch) = session.connection.init_producer();
     let request = || InitProducerIdRequest::default().with_transactional_id(None);
     session.step("idempotent", &request());

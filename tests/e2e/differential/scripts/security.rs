@@ -11,21 +11,21 @@ use kafka_protocol::messages::*;
 use crate::differential::session::Session;
 use crate::support::text;
 
-pub fn sasl_handshake(session: &mut Session) {
+pub(crate) fn sasl_handshake(session: &mut Session) {
     session.step(
         "plain",
         &SaslHandshakeRequest::default().with_mechanism(text("PLAIN")),
     );
 }
 
-pub fn sasl_authenticate(session: &mut Session) {
+pub(crate) fn sasl_authenticate(session: &mut Session) {
     session.step(
         "no handshake",
         &SaslAuthenticateRequest::default().with_auth_bytes("\0a\0b".into()),
     );
 }
 
-pub fn create_acls(session: &mut Session) {
+pub(crate) fn create_acls(session: &mut Session) {
     let acl = AclCreation::default()
         .with_resource_type(2)
         .with_resource_name(text("t"))
@@ -39,7 +39,7 @@ pub fn create_acls(session: &mut Session) {
     );
 }
 
-pub fn describe_acls(session: &mut Session) {
+pub(crate) fn describe_acls(session: &mut Session) {
     let all = DescribeAclsRequest::default()
         .with_resource_type_filter(1)
         .with_operation(1)
@@ -47,7 +47,7 @@ pub fn describe_acls(session: &mut Session) {
     session.step("any", &all);
 }
 
-pub fn delete_acls(session: &mut Session) {
+pub(crate) fn delete_acls(session: &mut Session) {
     let all = DeleteAclsFilter::default()
         .with_resource_type_filter(1)
         .with_operation(1)
@@ -55,7 +55,7 @@ pub fn delete_acls(session: &mut Session) {
     session.step("any", &DeleteAclsRequest::default().with_filters(vec![all]));
 }
 
-pub fn alter_user_scram_credentials(session: &mut Session) {
+pub(crate) fn alter_user_scram_credentials(session: &mut Session) {
     let user = session.name("ana");
     let delete = |mechanism| {
         let deletion = ScramCredentialDeletion::default()
@@ -77,7 +77,7 @@ pub fn alter_user_scram_credentials(session: &mut Session) {
     session.step("deleted", &delete(1));
 }
 
-pub fn describe_user_scram_credentials(session: &mut Session) {
+pub(crate) fn describe_user_scram_credentials(session: &mut Session) {
     let (user, absent) = (session.name("bo"), session.name("absent"));
     session.connection.call(0, &upsert(&user, 1, 5000));
     session.settle();

@@ -12,7 +12,7 @@ use crate::support::text;
 
 const NO_SUCH_BROKER: BrokerId = BrokerId(77);
 
-pub fn create_topics(session: &mut Session) {
+pub(crate) fn create_topics(session: &mut Session) {
     let (node, existing) = (session.node, session.topic("existing", 1, &[]).name);
     let topic = |short: &str, partitions, configs: &[(&str, &str)]| {
         new_topic(&session.name(short), partitions, configs)
@@ -100,7 +100,7 @@ fn create(session: &mut Session, step: &str, request: &CreateTopicsRequest) {
     session.record(step, &response);
 }
 
-pub fn create_partitions(session: &mut Session) {
+pub(crate) fn create_partitions(session: &mut Session) {
     let topic = session.topic("t", 2, &[]).name;
     let grow = |count| requests::create_partitions(&topic, count);
     let assigned = |count, brokers: &[BrokerId]| {
@@ -135,7 +135,7 @@ pub fn create_partitions(session: &mut Session) {
     session.step_at("result", 12, &requests::metadata(&[&topic]));
 }
 
-pub fn delete_topics(session: &mut Session) {
+pub(crate) fn delete_topics(session: &mut Session) {
     let version = session.version;
     let [first, second] = ["first", "second"].map(|short| session.topic(short, 1, &[]));
     let absent = session.name("absent");

@@ -23,7 +23,7 @@ fn transactors_of_every_kind(session: &mut Session) -> [Transactor; 4] {
     all
 }
 
-pub fn describe_transactions(session: &mut Session) {
+pub(crate) fn describe_transactions(session: &mut Session) {
     let mut all = transactors_of_every_kind(session);
     let unknown = session.name("unknown");
     session.cluster.wait_for_transaction_coordinator(&unknown);
@@ -39,7 +39,7 @@ pub fn describe_transactions(session: &mut Session) {
     );
 }
 
-pub fn list_transactions(session: &mut Session) {
+pub(crate) fn list_transactions(session: &mut Session) {
     let [open, ..] = transactors_of_every_kind(session);
     let all = ListTransactionsRequest::default;
     let in_states = |states: &[&str]| {
@@ -79,7 +79,7 @@ pub fn list_transactions(session: &mut Session) {
     }
 }
 
-pub fn describe_producers(session: &mut Session) {
+pub(crate) fn describe_producers(session: &mut Session) {
     transactors_of_every_kind(session);
     let topic = session.name("t");
     let producer = session.connection.init_producer();

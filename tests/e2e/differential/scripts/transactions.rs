@@ -11,14 +11,14 @@ use crate::support::transactions::{END_CLASSIC, END_V2, Transactor, init};
 use crate::support::{text, wait_for};
 
 /// The holder of a new transactional id, at epoch 1 so that there is an older one.
-pub fn transactor(session: &Session, short: &str) -> Transactor {
+pub(crate) fn transactor(session: &Session, short: &str) -> Transactor {
     let [_, mut second] = [(); 2].map(|()| Transactor::new(session.cluster, &session.name(short)));
     second.time = session.time;
     second
 }
 
 /// Calls `send` as each producer that must be refused.
-pub fn as_impostors(
+pub(crate) fn as_impostors(
     session: &mut Session,
     holder: &mut Transactor,
     mut send: impl FnMut(&mut Session, &str, &mut Transactor),
@@ -45,7 +45,7 @@ pub fn as_impostors(
     (holder.id, holder.producer_id, holder.epoch) = (id, producer_id, epoch);
 }
 
-pub fn init_producer_id(session: &mut Session) {
+pub(crate) fn init_producer_id(session: &mut Session) {
     let version = session.version;
     super::produce::idempotent_ids(session);
     let (topic, id) = (session.topic("t", 1, &[]).name, session.name("new"));
@@ -91,7 +91,7 @@ pub fn init_producer_id(session: &mut Session) {
     session.step("resumes after a commit", &resuming(&holder));
 }
 
-pub fn add_partitions_to_txn(session: &mut Session) {
+pub(crate) fn add_partitions_to_txn(session: &mut Session) {
     let version = session.version;
     let topic = session.topic("t", 3, &[]).name;
     let shaped = |old: AddPartitionsToTxnRequest, verify_only| {
@@ -125,7 +125,7 @@ pub fn add_partitions_to_txn(session: &mut Session) {
     session.record("result", &result);
 }
 
-pub fn add_offsets_to_txn(session: &mut Session) {
+pub(crate) fn add_offsets_to_txn(session: &mut Session) {
     let group = session.group("g");
     let mut holder = transactor(session, "x");
     as_impostors(session, &mut holder, |session, step, impostor| {
@@ -142,7 +142,7 @@ pub fn add_offsets_to_txn(session: &mut Session) {
     session.record("result", &result.transaction_state);
 }
 
-pub fn txn_offset_commit(session: &mut Session) {
+pub(crate) fn txn_offset_commit(session: &mut Session) {
     let (topic, group) = (session.topic("t", 2, &[]), session.group("g"));
     let mut holder = transactor(session, "x");
     session.step(
@@ -242,7 +242,7 @@ fn commits_for_members(
     );
 }
 
-pub fn end_txn(session: &mut Session) {
+pub(crate) fn end_txn(session: &mut Session) {
     let topic = session.topic("t", 1, &[]).name;
     let mut holder = transactor(session, "x");
     let end = |session: &mut Session, holder: &mut Transactor, step: &str, committed| {
