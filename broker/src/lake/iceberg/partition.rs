@@ -150,9 +150,14 @@ impl Partitioner {
             };
             numbers.map(key).map(Key::Number).collect()
         };
+        // Spark fills a member in from its partition, which would turn a null struct into one of nulls.
+        let null = match source.transform == Transform::Identity && source.path.len() > 1 {
+            true => Key::Unpartitioned,
+            false => Key::Null,
+        };
         let validity = nulls.iter().flatten();
         for (key, _) in keys.iter_mut().zip(validity).filter(|(_, valid)| !valid) {
-            *key = Key::Null;
+            *key = null.clone();
         }
         Ok(keys)
     }
