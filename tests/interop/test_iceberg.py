@@ -378,3 +378,29 @@ def test_catalog_is_read_only_and_follows_the_acls_of_topics(start):
         f"http://{lake.http}/iceberg/v1/namespaces/lake/tables/orders"
     )
     assert (dropped.status_code, "read-only" in dropped.text) == (403, True)
+
+
+def swap_columns(metadata):
+    fields = metadata["schemas"][0]["fields"]
+    fields[0], fields[1] = fields[1], fields[0]
+
+
+def roll_back(metadata):
+    first = min(metadata["snapshots"], key=lambda snapshot: snapshot["sequence-number"])
+    metadata["current-snapshot-id"] = first["snapshot-id"]
+    metadata["refs"]["main"]["snapshot-id"] = first["snapshot-id"]
+
+
+@pytest.mark.parametrize("change", [swap_columns, roll_back])
+def test_commit_by_another_program_stops_the_table_until_it_is_removed(start, change):
+    lake, table = start()
+    orders = send(lake, range(10)) + send(lake, range(10, 20))
+    metadata = json.loads(Path(table.location, "metadata/v2.metadata.json").read_text())
+    change(metadata)
+    foreign = Path(table.location, "metadata/v3.metadata.json")
+    foreign.write_text(json.dumps(metadata))
+    Cluster(lake.bootstrap).produce("orders", records([order(20)]))
+    wait_until("the reason", lambda: "another program" in lake.run("status"))
+    foreign.unlink()
+    lake.flush()
+    assert_holds(table, [*orders, order(20)])

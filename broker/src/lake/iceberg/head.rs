@@ -40,9 +40,13 @@ impl Head {
         let (e_tag, json) = read.await.map_err(table.store.failed("read", &path))?;
         let damaged = |error: serde_json::Error| table.damaged(&path, error);
         let metadata: TableMetadata = serde_json::from_slice(&json).map_err(damaged)?;
-        let current = metadata.current_snapshot();
+        // Each version of ours adds one snapshot. Another program's may add none: a changed column,
+        // or a rollback.
+        let current = (metadata.current_snapshot())
+            .filter(|snapshot| u64::try_from(snapshot.sequence_number()) == Ok(version));
         let Some((snapshot, floor)) = current.and_then(|one| Some((one, floor_of(one)?))) else {
-            return Err(table.damaged(&path, "another program has committed to the table"));
+            let reason = "another program has committed to the table; remove the file to undo that";
+            return Err(table.damaged(&path, reason));
         };
         let columns = metadata.properties().get(COLUMNS);
         let columns = columns.map(|json| serde_json::from_str(json).map_err(damaged));
