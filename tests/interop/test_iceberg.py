@@ -404,3 +404,30 @@ def test_commit_by_another_program_stops_the_table_until_it_is_removed(start, ch
     foreign.unlink()
     lake.flush()
     assert_holds(table, [*orders, order(20)])
+
+
+def test_table_that_lost_its_metadata_leaves_the_old_data_files_alone(start):
+    lake, table = start(LAKE_GRACE_PERIOD="1s")
+    orders = send(lake, range(10))
+    old = [Path(file.file_path) for file in table.live_files()]
+    lake.stop()
+    shutil.rmtree(Path(table.location, "metadata"))
+    lake.start().flush()
+    new = Path(table.live_files()[0].file_path)
+    orders += send(lake, range(10, 20))
+    wait_until("a merged file to be swept", lambda: not new.exists())
+    assert all(file.exists() for file in old)
+    assert_holds(table, orders)
+
+
+def test_rows_land_while_the_clock_is_behind_the_last_commit(start):
+    lake, table = start()
+    orders = send(lake, range(10))
+    lake.stop()
+    file = Path(table.location, "metadata/v1.metadata.json")
+    metadata = json.loads(file.read_text())
+    metadata["last-updated-ms"] += 600_000
+    for each in metadata["snapshots"] + metadata["snapshot-log"]:
+        each["timestamp-ms"] += 600_000
+    file.write_text(json.dumps(metadata))
+    assert_holds(table, orders + send(lake.start(), range(10, 20)))

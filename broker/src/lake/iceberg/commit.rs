@@ -11,7 +11,7 @@ use iceberg::spec::{
 };
 use uuid::Uuid;
 
-use super::head::{FLOOR, Head, stamp};
+use super::head::{FIRST_STAMP, FLOOR, Head, stamp};
 use super::layout::{Draft, Layout, Wish};
 use super::manifests::{Manifests, Tally, live_files};
 use super::marks::{Advance, Marks};
@@ -116,8 +116,10 @@ impl Table {
         let Some(offsets) = offsets.filter(|_| append.layout.suits(&draft.metadata)) else {
             return Ok(None);
         };
-        let builder = draft.metadata.into_builder(None);
-        draft.metadata = builder.set_properties([offsets].into())?.build()?.metadata;
+        draft.properties.extend([offsets]);
+        if head.is_none_or(|head| change.stamp < head.first_stamp()) {
+            (draft.properties).insert(FIRST_STAMP.into(), change.stamp.to_string());
+        }
         Ok(Some(draft))
     }
 
@@ -126,7 +128,11 @@ impl Table {
         &self,
         change: &Change,
         parent: Option<&Head>,
-        Draft { metadata, columns }: Draft,
+        Draft {
+            metadata,
+            columns,
+            properties,
+        }: Draft,
     ) -> Result<Head, LakeError> {
         let now = stamp(parent).max(metadata.last_updated_ms());
         let horizon = now.saturating_sub(self.grace_ms());
@@ -173,6 +179,7 @@ impl Table {
         let previous = parent.map(|parent| self.url_of(&self.version_path(parent.version)));
         let built = (metadata.into_builder(previous))
             .set_location(self.location())
+            .set_properties(properties)?
             .set_branch_snapshot(snapshot, MAIN_BRANCH)?
             .remove_snapshots(&snapshots)
             .remove_schemas(&schemas)?

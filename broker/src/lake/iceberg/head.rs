@@ -15,6 +15,8 @@ use crate::lake::LakeError;
 pub(super) const COLUMNS: &str = "lake.columns";
 /// In a snapshot's summary: no later snapshot adds a file that is stamped before this.
 pub(super) const FLOOR: &str = "lake.floor-ms";
+/// The property that holds the oldest stamp that the table has ever had a file of.
+pub(super) const FIRST_STAMP: &str = "lake.first-stamp-ms";
 
 pub(super) struct Head {
     pub(super) version: u64,
@@ -59,6 +61,11 @@ impl Head {
             metadata,
             is_hinted: AtomicBool::new(false),
         })
+    }
+
+    pub(super) fn first_stamp(&self) -> i64 {
+        let stamp = self.metadata.properties().get(FIRST_STAMP);
+        stamp.and_then(|stamp| stamp.parse().ok()).unwrap_or(0)
     }
 }
 

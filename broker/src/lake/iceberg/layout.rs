@@ -43,6 +43,9 @@ pub(super) struct Draft {
     pub(super) metadata: TableMetadata,
     /// Those wished for, after any that earlier topics of the same name gave the table.
     pub(super) columns: Option<Arc<Columns>>,
+    /// To be set along with the snapshot. By themselves they would take their time from the clock,
+    /// which Iceberg refuses if it is behind the last commit's.
+    pub(super) properties: HashMap<String, String>,
 }
 
 pub(super) struct Layout {
@@ -56,6 +59,7 @@ impl Draft {
         Self {
             metadata: head.metadata.clone(),
             columns: head.columns.clone(),
+            properties: HashMap::new(),
         }
     }
 
@@ -75,7 +79,11 @@ impl Draft {
             let builder = metadata.into_builder(None);
             metadata = builder.add_default_partition_spec(spec)?.build()?.metadata;
         }
-        Ok(Self { metadata, columns })
+        Ok(Self {
+            metadata,
+            columns,
+            properties: HashMap::new(),
+        })
     }
 }
 

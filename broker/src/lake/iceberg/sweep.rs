@@ -4,6 +4,9 @@
 //! it. Call the oldest of those snapshots the base. A later snapshot's files are the base's, or are
 //! stamped at the base's floor or after, since a commit with older files is refused. All others can
 //! go, whoever wrote them and whatever the clocks say: merged files, and those of failed commits.
+//!
+//! But a file from before the table's first commit stays. It may be all that is left of an earlier
+//! table, whose metadata was removed.
 
 use std::collections::HashSet;
 
@@ -49,13 +52,14 @@ impl Table {
         while let Some(entries) = read.try_next().await? {
             named.extend(entries.into_iter().map(|(path, _)| path));
         }
+        let stamps = head.first_stamp()..floor;
         let mut unwanted = Vec::<(Name, Path)>::new();
         for (name, path) in self.files().await? {
             let goes = match name {
                 // The newest keeps its parent, by which its writer knows that it is no stray.
                 Name::Version(version) => version + 1 < oldest_held,
                 Name::Hint => false,
-                Name::Stamped(stamp) => !named.remove(&path) && stamp < floor,
+                Name::Stamped(stamp) => !named.remove(&path) && stamps.contains(&stamp),
             };
             unwanted.extend(goes.then_some((name, path)));
         }
