@@ -278,7 +278,7 @@ def test_restored_log_stops_the_table(start, tmp_path):
 
 
 def test_verify_and_status_name_a_lost_or_swapped_file(start):
-    lake, table = start(DEFAULT_PARTITIONS="1", LAKE_GRACE_PERIOD="1s")
+    lake, table = start(DEFAULT_PARTITIONS="1")
     send(lake, range(10))
     (file,) = (Path(each.file_path) for each in table.live_files())
     for damage in (lambda: file.write_bytes(file.read_bytes()[::-1]), file.unlink):

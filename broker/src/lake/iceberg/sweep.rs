@@ -27,22 +27,15 @@ impl Table {
             return Ok(());
         };
         self.publish(&head).await?;
-        let horizon = now_ms().saturating_sub(self.grace_ms());
-        let versions = self.versions().await?;
-        let oldest_held = versions.iter().rfind(|(version, file)| {
-            *version <= head.version && file.last_modified.timestamp_millis() < horizon
-        });
-        let Some(&(oldest_held, _)) = oldest_held else {
-            return Ok(());
-        };
-        let held = Head::load(self, oldest_held).await?;
-        let base = (held.metadata.snapshots()).min_by_key(|snapshot| snapshot.sequence_number());
-        let Some((base, floor)) = base.and_then(|base| Some((base, floor_of(base)?))) else {
-            return Ok(());
-        };
-
-        let mut named = HashSet::from([self.path_of(base.manifest_list())?]);
-        let (of_base, mut distinct) = (self.manifests_of(base).await?, Vec::new());
+        let (mut named, mut of_base, mut distinct) = (HashSet::new(), Vec::new(), Vec::new());
+        let (mut oldest_held, mut floor) = (0, 0);
+        if let Some(held) = self.oldest_held(&head).await?
+            && let Some(base) = (held.metadata.snapshots()).min_by_key(|one| one.sequence_number())
+        {
+            (oldest_held, floor) = (held.version, floor_of(base).unwrap_or(0));
+            named.insert(self.path_of(base.manifest_list())?);
+            of_base = self.manifests_of(base).await?;
+        }
         for manifest in head.manifests.iter().chain(&of_base) {
             if named.insert(self.path_of(&manifest.manifest_path)?) {
                 distinct.push(self.entries(manifest));
@@ -57,7 +50,7 @@ impl Table {
         for (name, path) in self.files().await? {
             let goes = match name {
                 // The newest keeps its parent, by which its writer knows that it is no stray.
-                Name::Version(version) => version + 1 < oldest_held,
+                Name::Version(version) => version.saturating_add(1) < oldest_held,
                 Name::Hint => false,
                 Name::Stamped(stamp) => !named.remove(&path) && stamps.contains(&stamp),
             };
@@ -67,6 +60,22 @@ impl Table {
             let reason = "it is gone; `lake rebuild` writes the table again from the log";
             return Err(self.damaged(missing, reason));
         }
-        self.delete(unwanted).await
+        match unwanted.is_empty() {
+            true => Ok(()),
+            false => self.delete(unwanted).await,
+        }
+    }
+
+    /// The version that was the newest when the grace period began, if the table is that old.
+    async fn oldest_held(&self, head: &Head) -> Result<Option<Head>, LakeError> {
+        let horizon = now_ms().saturating_sub(self.grace_ms());
+        let versions = self.versions().await?;
+        let held = versions.iter().rfind(|(version, file)| {
+            *version <= head.version && file.last_modified.timestamp_millis() < horizon
+        });
+        match held {
+            Some((version, _)) => Head::load(self, *version).await.map(Some),
+            None => Ok(None),
+        }
     }
 }
