@@ -431,3 +431,18 @@ def test_rows_land_while_the_clock_is_behind_the_last_commit(start):
         each["timestamp-ms"] += 600_000
     file.write_text(json.dumps(metadata))
     assert_holds(table, orders + send(lake.start(), range(10, 20)))
+
+
+@pytest.mark.parametrize("lake_format", ["parquet", "iceberg"])
+def test_files_of_other_programs_neither_stop_a_table_nor_go_with_it(start, lake_format):
+    lake, table = start(LAKE_FORMAT=lake_format)
+    send(lake, range(10))
+    uuid = "3f2a1c9e-1111-4222-8333-444455556666"
+    theirs = [f"data/x/0-{uuid}.parquet", f"metadata/00001-{uuid}.metadata.json"]
+    for name in theirs:
+        Path(table.location, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(table.location, name).touch()
+    lake.crash()
+    send(lake, range(10, 20))
+    lake.run("topic", "delete", "orders", "--purge-lake")
+    assert table.files() == theirs

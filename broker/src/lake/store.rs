@@ -29,7 +29,7 @@ const MAX_FOLDER_BYTES: usize = 255;
 /// The names by which an Iceberg table is known, also in a build that cannot write one.
 pub(super) const METADATA: &str = "metadata";
 pub(super) const VERSION_HINT: &str = "version-hint.text";
-pub(super) const VERSION_SUFFIX: &str = ".metadata.json";
+const VERSION_SUFFIX: &str = ".metadata.json";
 
 #[derive(Clone)]
 pub(crate) struct LakeStore {
@@ -224,7 +224,7 @@ impl LakeStore {
 
     pub(super) async fn holds_iceberg(&self, table: &TableName) -> Result<bool, LakeError> {
         let folder = table.path().join(METADATA);
-        let is_version = |path: &Path| path.as_ref().ends_with(VERSION_SUFFIX);
+        let is_version = |path: &Path| path.filename().and_then(version_of).is_some();
         let hint = self.find(&folder.clone().join(VERSION_HINT)).await?;
         Ok(hint.is_some() || self.holds(folder, is_version).await?)
     }
@@ -467,6 +467,17 @@ impl FileKey {
 pub(crate) fn topic_of_table(folder: &str) -> Option<&str> {
     let topic = folder.split('@').next();
     topic.filter(|_| folder.len() < MAX_FOLDER_BYTES)
+}
+
+/// The name of an Iceberg table's metadata file.
+pub(super) fn version_name(version: u64) -> String {
+    format!("v{version}{VERSION_SUFFIX}")
+}
+
+/// None for any other name, such as those that catalogs give.
+pub(super) fn version_of(name: &str) -> Option<u64> {
+    let number = name.strip_prefix('v')?.strip_suffix(VERSION_SUFFIX)?;
+    (number.parse().ok()).filter(|version| version_name(*version) == name)
 }
 
 fn gone<T>(deleted: object_store::Result<T>) -> object_store::Result<()> {

@@ -12,7 +12,7 @@ use object_store::{Error, ObjectStoreExt, PutMode, UpdateVersion};
 
 use super::head::Head;
 use super::table::Table;
-use crate::lake::store::{VERSION_HINT, VERSION_SUFFIX};
+use crate::lake::store::{VERSION_HINT, version_name};
 use crate::lake::{LakeError, LakeStore};
 use crate::task::blocking;
 
@@ -85,7 +85,7 @@ fn raise_on_disk(folder: &Path, staged: PathBuf, version: u64) -> io::Result<()>
         file.write_all(version.to_string().as_bytes())?;
         file.sync_data()?;
         let (_lock, hint) = (lock(folder)?, folder.join(VERSION_HINT));
-        let exists = |hinted| folder.join(format!("v{hinted}{VERSION_SUFFIX}")).exists();
+        let exists = |hinted| folder.join(version_name(hinted)).exists();
         match fs::read(&hint).ok().and_then(|text| parse(&text)) {
             Some(hinted) if hinted >= version && exists(hinted) => Ok(()),
             _ => fs::rename(&staged, hint),

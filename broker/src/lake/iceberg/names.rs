@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::table::Table;
 use crate::lake::LakeError;
-use crate::lake::store::{METADATA, VERSION_HINT, VERSION_SUFFIX};
+use crate::lake::store::{METADATA, VERSION_HINT, version_name, version_of};
 
 /// What a name of ours says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,15 +29,14 @@ impl Name {
     pub(super) fn of(path: &Path) -> Option<Self> {
         let stamped = |name: &str, extension| {
             let (stamp, id) = name.strip_suffix(extension)?.split_once('-')?;
-            Uuid::try_parse(id).ok()?;
-            stamp.parse().ok().map(Self::Stamped)
+            let (stamp, id) = (stamp.parse().ok()?, Uuid::try_parse(id).ok()?);
+            (stamped_name(stamp, id, extension) == name).then_some(Self::Stamped(stamp))
         };
         match path.as_ref().split('/').collect::<Vec<_>>()[..] {
             [_, METADATA, VERSION_HINT] => Some(Self::Hint),
-            [_, METADATA, name] => match name.strip_suffix(VERSION_SUFFIX) {
-                Some(name) => name.strip_prefix('v')?.parse().ok().map(Self::Version),
-                None => stamped(name, ".avro"),
-            },
+            [_, METADATA, name] => version_of(name)
+                .map(Self::Version)
+                .or_else(|| stamped(name, ".avro")),
             [_, "data", _, name] => stamped(name, ".parquet"),
             _ => None,
         }
@@ -50,8 +49,7 @@ impl Table {
     }
 
     pub(super) fn version_path(&self, version: u64) -> Path {
-        self.metadata_folder()
-            .join(format!("v{version}{VERSION_SUFFIX}"))
+        self.metadata_folder().join(version_name(version))
     }
 
     pub(super) fn hint_path(&self) -> Path {
@@ -59,12 +57,13 @@ impl Table {
     }
 
     pub(super) fn new_avro_path(&self, stamp: i64) -> Path {
-        self.metadata_folder().join(unique(stamp, "avro"))
+        self.metadata_folder()
+            .join(stamped_name(stamp, Uuid::new_v4(), ".avro"))
     }
 
     pub(super) fn new_data_path(&self, label: &str, stamp: i64) -> Path {
         let folder = self.name.path().join("data").join(label);
-        folder.join(unique(stamp, "parquet"))
+        folder.join(stamped_name(stamp, Uuid::new_v4(), ".parquet"))
     }
 
     /// As readers are told it.
@@ -85,6 +84,6 @@ impl Table {
     }
 }
 
-fn unique(stamp: i64, extension: &str) -> String {
-    format!("{stamp}-{}.{extension}", Uuid::new_v4().simple())
+fn stamped_name(stamp: i64, id: Uuid, extension: &str) -> String {
+    format!("{stamp}-{}{extension}", id.simple())
 }
