@@ -446,3 +446,16 @@ def test_files_of_other_programs_neither_stop_a_table_nor_go_with_it(start, lake
     send(lake, range(10, 20))
     lake.run("topic", "delete", "orders", "--purge-lake")
     assert table.files() == theirs
+
+
+@pytest.mark.parametrize("lake_format", ["parquet", "iceberg"])
+def test_one_record_into_an_emptied_folder_brings_every_partition_back(start, lake_format):
+    lake, table = start(LAKE_FORMAT=lake_format, LAKE_FLUSH_INTERVAL="100ms")
+    send(lake, range(30))
+    shutil.rmtree(table.location)
+    Cluster(lake.bootstrap).produce("orders", records([order(30)]))
+    if lake_format == "iceberg":
+        wait_until("every row", lambda: table.exists() and table.row_count() == 31)
+    else:
+        files = Path(table.location).glob
+        wait_until("every partition", lambda: len({f.parent for f in files("*/*.parquet")}) == 3)

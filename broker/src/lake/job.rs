@@ -127,6 +127,7 @@ impl Job {
         progress.next_offset = progress.next_offset.min(resume);
         // The folder may be empty now, or hold a table of the other format.
         self.shared.formats.lock().remove(&self.partition.topic);
+        self.shared.doubted.lock().insert(self.partition.topic);
     }
 
     /// Whether rows that this job did not write, up to `end_offset`, can have come from this log.

@@ -19,7 +19,7 @@ mod verify;
 
 pub use download::download_table;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,6 +57,8 @@ struct Shared {
     settings: LakeSettings,
     /// The format that each topic's table was found to have, or was begun in.
     formats: Mutex<HashMap<TopicId, LakeFormat>>,
+    /// The topics of which a partition has missed rows in the lake, until the others are queued too.
+    doubted: Mutex<HashSet<TopicId>>,
     iceberg: iceberg::Tables,
     iceberg_commit_seconds: Histogram,
     /// Jobs share it; moving or deleting a table's files takes it alone.
@@ -127,6 +129,7 @@ impl Lake {
             store,
             settings,
             formats: Mutex::default(),
+            doubted: Mutex::default(),
             iceberg: Default::default(),
             iceberg_commit_seconds: Histogram::default(),
             upkeep_failures: Mutex::default(),

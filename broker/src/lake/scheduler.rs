@@ -169,6 +169,14 @@ impl Scheduler {
         for flush in &mut self.flushes {
             flush.goals.retain(|id, _| has_table(id.topic));
         }
+        let doubted = std::mem::take(&mut *self.shared.doubted.lock());
+        for topic in doubted.into_iter().filter_map(|id| state.stored_topic(id)) {
+            for (id, partition) in topic.each_partition() {
+                if let Some(slot) = self.slots.get_mut(&id) {
+                    slot.checked &= !partition.lake.has_files();
+                }
+            }
+        }
         let seat = state.roster().seat(self.shared.journal.instance());
         let tables = state.stored_topics().filter(|topic| topic.table.is_some());
         tables.fold(false, |waiting, topic| {
