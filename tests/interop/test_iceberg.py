@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+from confluent_kafka import Producer
 from confluent_kafka.admin import (
     AclBinding,
     AclOperation,
@@ -459,3 +460,15 @@ def test_one_record_into_an_emptied_folder_brings_every_partition_back(start, la
     else:
         files = Path(table.location).glob
         wait_until("every partition", lambda: len({f.parent for f in files("*/*.parquet")}) == 3)
+
+
+def test_broker_that_has_written_no_row_follows_the_format_that_another_began(start):
+    (late, table), (early, _) = start(LAKE_FORMAT="parquet"), start()
+    producer = Producer({"bootstrap.servers": late.bootstrap, "transactional.id": "aborts"})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce("orders", json.dumps(order(99)))
+    producer.flush()
+    producer.abort_transaction()
+    late.flush()
+    assert_holds(table, send(early, range(10)) + send(late, range(10, 20)))

@@ -1,7 +1,7 @@
 //! Which format a topic's table has, and how an Iceberg table is partitioned.
 //!
-//! A folder that holds a table decides for itself, whatever the settings have become since. So two
-//! formats never share one, and only `lake rebuild` changes it.
+//! A folder that holds a table decides for itself, whatever the settings have become since. Only
+//! `lake rebuild` changes it. Two formats that were begun in one folder at once stop the topic.
 
 use std::fmt;
 use std::str::FromStr;
@@ -35,6 +35,13 @@ pub(crate) struct LakeSettings {
     /// If unset, each format has its own.
     pub(crate) flush_interval: Option<Duration>,
     pub(crate) grace_period: Duration,
+}
+
+/// The format that a topic's table is written in.
+pub(super) struct Choice {
+    format: LakeFormat,
+    /// Until the folder is seen to hold a table, another broker may begin one in the other format.
+    is_found: bool,
 }
 
 /// The topic config `lake.partition.by`.
@@ -86,28 +93,40 @@ impl LakeSettings {
 impl Shared {
     /// The format of a topic's table, as far as is known without asking the lake.
     pub(super) fn likely_format(&self, topic: &Topic) -> LakeFormat {
-        let found = self.formats.lock().get(&topic.id).copied();
-        found.unwrap_or_else(|| self.settings.wanted(topic.settings.configs()))
+        let chosen = self.chosen_format(topic.id);
+        chosen.unwrap_or_else(|| self.settings.wanted(topic.settings.configs()))
     }
 
-    /// The format to write a topic's table in. It stands until a job fails or misses a file.
+    pub(super) fn chosen_format(&self, topic: TopicId) -> Option<LakeFormat> {
+        self.formats.lock().get(&topic).map(|choice| choice.format)
+    }
+
+    /// The format to write a topic's table in. Once found, it stands until a job fails or misses
+    /// a file.
     pub(super) async fn format(
         &self,
         topic: TopicId,
         name: &str,
         wanted: LakeFormat,
     ) -> Result<LakeFormat, LakeError> {
-        if let Some(format) = self.formats.lock().get(&topic) {
-            return Ok(*format);
+        if let Some(choice) = self.formats.lock().get(&topic).filter(|one| one.is_found) {
+            return Ok(choice.format);
         }
-        let found = self.find_format(name).await?.unwrap_or(wanted);
+        let found = self.find_format(name).await?;
         let mut formats = self.formats.lock();
-        Ok(*formats.entry(topic).or_insert_with(|| {
+        let choice = formats.entry(topic).or_insert(Choice {
+            format: wanted,
+            is_found: false,
+        });
+        if let Some(found) = found.filter(|_| !choice.is_found) {
             if found != wanted {
-                warn!("the table of {name} stays {found} until `lake rebuild {name}` makes it {wanted}");
+                warn!(
+                    "the table of {name} stays {found} until `lake rebuild {name}` makes it {wanted}"
+                );
             }
-            found
-        }))
+            (choice.format, choice.is_found) = (found, true);
+        }
+        Ok(choice.format)
     }
 
     /// The format of what the folders of this name hold, if anything.

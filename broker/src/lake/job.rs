@@ -58,11 +58,9 @@ pub(super) async fn run(shared: &Shared, jobs: Vec<Job>) -> Result<(), LakeError
         return Ok(());
     };
     let topic = first.partition.topic;
+    let format = || shared.format(topic, &start.topic, start.wanted_format);
     let landed = async {
-        match shared
-            .format(topic, &start.topic, start.wanted_format)
-            .await?
-        {
+        match format().await? {
             LakeFormat::Parquet => {
                 for (job, start) in &jobs {
                     job.record(start, job.land_plain(start).await?).await?;
@@ -73,7 +71,8 @@ pub(super) async fn run(shared: &Shared, jobs: Vec<Job>) -> Result<(), LakeError
                 try_join_all(reached.map(|((job, start), to)| job.record(start, to))).await?;
             }
         }
-        Ok(())
+        // Of two writers that began the table in two formats, the later finds out here.
+        format().await.map(drop)
     };
     landed.await.inspect_err(|_| {
         shared.formats.lock().remove(&topic);

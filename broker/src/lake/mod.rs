@@ -56,7 +56,7 @@ struct Shared {
     store: LakeStore,
     settings: LakeSettings,
     /// The format that each topic's table was found to have, or was begun in.
-    formats: Mutex<HashMap<TopicId, LakeFormat>>,
+    formats: Mutex<HashMap<TopicId, format::Choice>>,
     /// The topics of which a partition has missed rows in the lake, until the others are queued too.
     doubted: Mutex<HashSet<TopicId>>,
     iceberg: iceberg::Tables,

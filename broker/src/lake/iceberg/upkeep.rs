@@ -135,7 +135,7 @@ impl Chore {
         room: &Semaphore,
     ) -> Result<bool, LakeError> {
         let _files = shared.files.read().await;
-        if shared.formats.lock().get(&topic) == Some(&LakeFormat::Parquet) {
+        if shared.chosen_format(topic) == Some(LakeFormat::Parquet) {
             return Ok(false);
         }
         let table = Table::of(shared, name);
@@ -166,7 +166,7 @@ fn own_tables(shared: &Shared) -> Vec<(TopicId, TableName, u64)> {
     let (seat, state) = (shared.journal.seat(), shared.journal.state());
     let (mut own, mut all) = (Vec::new(), HashSet::new());
     for topic in state.stored_topics().filter(|topic| topic.table.is_some()) {
-        if shared.formats.lock().get(&topic.id) == Some(&LakeFormat::Parquet) {
+        if shared.chosen_format(topic.id) == Some(LakeFormat::Parquet) {
             continue;
         }
         let chains: [fn(&Partition) -> FileChain; 2] =
