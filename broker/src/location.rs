@@ -48,6 +48,17 @@ impl Location {
         }
     }
 
+    /// As a reader must name it: the store escapes some characters of a prefix in its keys.
+    pub(crate) fn for_readers(&self) -> Self {
+        match self {
+            Self::S3 { bucket, prefix } => Self::S3 {
+                bucket: bucket.clone(),
+                prefix: object_store::path::Path::from(&**prefix).to_string(),
+            },
+            other => other.clone(),
+        }
+    }
+
     /// The objects at this location. A folder must exist.
     pub(crate) fn object_store(
         &self,

@@ -472,3 +472,11 @@ def test_broker_that_has_written_no_row_follows_the_format_that_another_began(st
     producer.abort_transaction()
     late.flush()
     assert_holds(table, send(early, range(10)) + send(late, range(10, 20)))
+
+
+def test_prefix_that_is_escaped_in_keys_is_given_to_readers_so(new_lake, minio, duckdb_iceberg):
+    run = f"s3://lake/{unique('run')}"
+    lake = new_lake(LAKE_FORMAT="iceberg", DATA_LAKE=f"{run}/é~#", **minio.env).start()
+    table = IcebergTable(f"{run}/%C3%A9%7E%23/orders", duckdb_iceberg, minio)
+    assert_holds(table, send(lake, range(10)))
+    assert table.location in lake.log()

@@ -78,7 +78,7 @@ impl LakeStore {
         Ok(Self {
             absolute,
             store: location.object_store(s3_options)?,
-            location,
+            location: location.for_readers(),
         })
     }
 
@@ -117,6 +117,12 @@ impl LakeStore {
 
     pub(super) fn absolute_location(&self) -> String {
         self.absolute.to_string()
+    }
+
+    /// As readers are told it, from any working directory.
+    #[cfg(feature = "iceberg")]
+    pub(super) fn url_of(&self, path: &Path) -> String {
+        format!("{}/{path}", self.absolute.for_readers())
     }
 
     pub(super) fn local_folder(&self) -> Option<&std::path::Path> {

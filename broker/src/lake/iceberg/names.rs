@@ -68,7 +68,7 @@ impl Table {
 
     /// As readers are told it.
     pub(super) fn url_of(&self, path: &Path) -> String {
-        format!("{}/{path}", self.store.absolute_location())
+        self.store.url_of(path)
     }
 
     /// The file that a URL in the metadata means, wherever the table lay when that was written.
