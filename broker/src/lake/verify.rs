@@ -265,8 +265,27 @@ impl Offsets {
     pub(super) fn push(&mut self, run: Range<i64>) {
         match self.0.last_mut() {
             Some(last) if last.end == run.start => last.end = run.end,
-            _ => self.0.push(run),
+            _ => {
+                if self.0.len() == self.0.capacity() {
+                    self.join();
+                    self.0.reserve(self.0.len());
+                }
+                self.0.push(run);
+            }
         }
+    }
+
+    /// Makes one of runs that came apart, as from the files of two table partitions. Those that
+    /// overlap stay two.
+    fn join(&mut self) {
+        self.0.sort_unstable_by_key(|run| run.start);
+        self.0.dedup_by(|run, before| {
+            let follows = before.end == run.start;
+            if follows {
+                before.end = run.end;
+            }
+            follows
+        });
     }
 
     /// The first of these offsets, `within` a range, that `other` lacks. Both are in order.
@@ -320,5 +339,25 @@ fn compare(stored: Bytes, fresh: Bytes) -> Result<(), String> {
     match stored == fresh || rows_of(stored)?.eq(rows_of(fresh)?) {
         true => Ok(()),
         false => Err("its rows differ from the log's records".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn offsets_spread_over_files_take_little_room_and_keep_a_repeat() {
+        let mut offsets = Offsets::default();
+        offsets.push(7..8);
+        for first in (0..100_000).step_by(100) {
+            for file in 0..5 {
+                let rows = (first + file..first + 100).step_by(5);
+                rows.for_each(|offset| offsets.push(offset..offset + 1));
+            }
+        }
+        assert!(offsets.0.capacity() < 1000, "{}", offsets.0.capacity());
+        let count: i64 = offsets.0.iter().map(|run| run.end - run.start).sum();
+        assert_eq!(count, 100_001);
     }
 }
