@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 use parquet::file::FOOTER_SIZE;
@@ -25,6 +25,8 @@ const STAGING: &str = "@staging";
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 pub(super) const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_FOLDER_BYTES: usize = 255;
+/// How many files one task reads, sends or copies at once.
+const TRANSFERS: usize = 16;
 
 /// The names by which an Iceberg table is known, also in a build that cannot write one.
 pub(super) const METADATA: &str = "metadata";
@@ -314,7 +316,7 @@ impl LakeStore {
     ) -> Result<(), LakeError> {
         let deletions = self
             .store
-            .delete_stream(futures_util::stream::iter(paths).map(Ok).boxed());
+            .delete_stream(stream::iter(paths).map(Ok).boxed());
         deletions
             .map(gone)
             .try_collect()
@@ -332,15 +334,22 @@ impl LakeStore {
         let mut paths = self.paths(&table.path()).await?;
         // Newest first, so that a move that is cut short leaves each partition's files unbroken.
         paths.sort_unstable_by(|a, b| b.cmp(a));
-        for path in &paths {
+        let partitions = paths.chunk_by(|a, b| a.parts().nth(1) == b.parts().nth(1));
+        let moves = overlapped(partitions.map(|paths| self.move_in_order(paths, &aside)));
+        moves.try_collect::<()>().await?;
+        self.remove_empty_folders(&table.path());
+        Ok((!paths.is_empty()).then(|| format!("{}/{aside}", self.location)))
+    }
+
+    async fn move_in_order(&self, paths: &[Path], aside: &Path) -> Result<(), LakeError> {
+        for path in paths {
             let moved = aside.parts().chain(path.parts().skip(1)).collect();
             self.store
                 .rename(path, &moved)
                 .await
                 .map_err(self.failed("move", path))?;
         }
-        self.remove_empty_folders(&table.path());
-        Ok((!paths.is_empty()).then(|| format!("{}/{aside}", self.location)))
+        Ok(())
     }
 
     async fn create_by_link(
@@ -484,6 +493,13 @@ pub(super) fn version_name(version: u64) -> String {
 pub(super) fn version_of(name: &str) -> Option<u64> {
     let number = name.strip_prefix('v')?.strip_suffix(VERSION_SUFFIX)?;
     (number.parse().ok()).filter(|version| version_name(*version) == name)
+}
+
+/// Runs a few transfers at a time, and gives their outcomes in order.
+pub(super) fn overlapped<F: Future>(
+    transfers: impl IntoIterator<Item = F>,
+) -> stream::Buffered<stream::Iter<std::vec::IntoIter<F>>> {
+    stream::iter(Vec::from_iter(transfers)).buffered(TRANSFERS)
 }
 
 fn gone<T>(deleted: object_store::Result<T>) -> object_store::Result<()> {

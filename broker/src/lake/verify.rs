@@ -116,7 +116,7 @@ impl<'a> Audit<'a> {
         report: &mut Verification,
     ) -> Result<(), LakeError> {
         let store = &self.shared.store;
-        let mut reached = FileChain::default();
+        let (mut reached, mut starts) = (FileChain::default(), Vec::new());
         while reached.end_offset < chain.end_offset {
             let key = FileKey::new(self.partition, reached.end_offset);
             let wrong = |reason: String| LakeError::Foreign {
@@ -147,12 +147,14 @@ impl<'a> Audit<'a> {
             report.lake_files += 1;
             report.rows += rows;
             landed.0.extend(offsets.0);
+            starts.push(key.start_offset);
             reached = footer.chain();
         }
         let own = FileKey::new(self.partition, 0).short_topic_id;
         let listed = store.list(name, Some(self.partition.index)).await?;
         for key in listed.iter().filter(|key| key.short_topic_id == own) {
             if key.start_offset < chain.end_offset
+                && starts.binary_search(&key.start_offset).is_err()
                 && store.footer(name, key).await?.start_offset != key.start_offset
             {
                 return Err(LakeError::Foreign {

@@ -35,19 +35,8 @@ pub(super) use table::Tables;
 pub(super) use upkeep::keep_up;
 pub(super) use verify::verify;
 
-use futures_util::{StreamExt, stream};
-
 use super::LakeError;
-
-/// How many files one task reads, sends or copies at once.
-const TRANSFERS: usize = 16;
-
-/// Runs a few transfers at a time, and gives their outcomes in order.
-fn overlapped<F: Future>(
-    transfers: impl IntoIterator<Item = F>,
-) -> stream::Buffered<stream::Iter<std::vec::IntoIter<F>>> {
-    stream::iter(Vec::from_iter(transfers)).buffered(TRANSFERS)
-}
+use super::store::overlapped;
 
 /// Whether this build has Iceberg.
 pub(super) fn check_built() -> Result<(), String> {
