@@ -56,7 +56,7 @@ impl Args {
         );
         ensure!(
             comparison.parquet.files > 0,
-            "{lake} has no Parquet of {topic}: lake writes it for a topic with a schema; is --data-lake where the broker writes?"
+            "{lake} has no Parquet of {topic}: lake writes it for a topic with a schema, and an Iceberg table is not measured; is --data-lake where the broker writes?"
         );
         self.listing
             .print(&comparison, |page| self.describe(&comparison, page))

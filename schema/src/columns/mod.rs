@@ -131,11 +131,6 @@ impl Columns {
         self.key.as_ref().map(|key| key.field("key"))
     }
 
-    /// Whether the table has the column `_extra`.
-    pub fn has_extra(&self) -> bool {
-        self.extra
-    }
-
     /// The name and the type of each of the value's columns, then of a typed key, for people to read.
     pub fn listing(&self) -> Vec<(String, String)> {
         let key = self
