@@ -1,9 +1,13 @@
 //! `lake group list`.
 
+use futures_util::{StreamExt, stream};
 use lake_client::Error;
 use serde::Serialize;
 
 use crate::shared::{connect::BrokerArgs, listing::ListingArgs, terminal::note};
+
+/// Each takes several round trips.
+const GROUPS_AT_ONCE: usize = 32;
 
 /// List the consumer groups and their lag
 #[derive(clap::Args)]
@@ -27,15 +31,19 @@ impl Args {
     pub(crate) async fn run(self, broker: &BrokerArgs) -> anyhow::Result<()> {
         let client = broker.connect().await?;
         let mut rows = Vec::new();
-        for name in client.groups().await? {
-            let group = match client.group(&name).await {
+        let names = client.groups().await?;
+        let mut groups = stream::iter(&names)
+            .map(|name| client.group(name))
+            .buffered(GROUPS_AT_ONCE);
+        while let Some(group) = groups.next().await {
+            let group = match group {
                 // Deleted since, or of a kind that has no offsets, such as a share group.
                 Err(Error::UnknownGroup(_)) => continue,
                 group => group?,
             };
             rows.push(Row {
-                name,
                 lag: group.lag(),
+                name: group.name,
                 state: group.state,
                 members: group.members.len(),
             });

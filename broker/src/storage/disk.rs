@@ -10,8 +10,8 @@ pub(crate) trait Disk: Send + Sync + 'static {
     type File: Send + Sync;
 
     /// A sync costs a third less if the file does not grow. So a commit up to the first size that
-    /// would grow it writes the second size of zeros after itself, for the next ones to overwrite.
-    const PADDING_BYTES: (usize, usize) = (16 << 10, 256 << 10);
+    /// would grow it writes at least the second size of zeros after itself, for the next to overwrite.
+    const PADDING_BYTES: (usize, usize) = (96 << 10, 256 << 10);
     /// What a write past the system's cache is aligned to, in the file and in memory.
     const BLOCK_BYTES: usize = 4 << 10;
     /// After a segment is read, this much of the journal is written through the system's cache.

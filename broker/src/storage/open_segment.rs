@@ -10,6 +10,8 @@ use super::disk::Disk;
 
 /// A larger commit is not copied into blocks.
 const MAX_DIRECT_BYTES: usize = 8 << 20;
+/// The zeros after a small commit have room for at least this many more of its size.
+const PADDED_COMMITS: usize = 12;
 
 pub(super) struct OpenSegment<D: Disk> {
     pub(super) number: u64,
@@ -55,7 +57,7 @@ impl<D: Disk> OpenSegment<D> {
         self.length = position + size_bytes as u64;
         let mut end = self.length;
         if is_small && end > self.padded_length {
-            end += D::PADDING_BYTES.1 as u64;
+            end += D::PADDING_BYTES.1.max(PADDED_COMMITS * size_bytes) as u64;
         }
         if is_direct {
             end = end.next_multiple_of(D::BLOCK_BYTES as u64);
