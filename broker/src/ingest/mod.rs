@@ -75,6 +75,15 @@ impl Ingest {
         }
     }
 
+    /// Runs work that may unpack a batch of the greatest size, when its turn comes.
+    pub(crate) async fn unpacking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        let _turn = self.large_turns.acquire().await;
+        blocking(work).await
+    }
+
     pub(crate) async fn admit(&self, bytes: Bytes, rules: Rules) -> Result<Admitted, Refusal> {
         let inline_bytes = if rules.schema.is_some() {
             INLINE_BYTES
@@ -95,8 +104,8 @@ impl Ingest {
             Err(Refusal::TooLarge(_)) => drop(turn),
             checked => return checked,
         }
-        let _turn = self.large_turns.acquire().await;
-        blocking(move || rules.check(&bytes, MAX_DECOMPRESSED_BYTES)).await
+        self.unpacking(move || rules.check(&bytes, MAX_DECOMPRESSED_BYTES))
+            .await
     }
 }
 

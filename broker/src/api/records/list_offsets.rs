@@ -14,11 +14,10 @@ use lake_wire::batch::Compression;
 use super::{check_leader_epoch, readable_end};
 use crate::api::error::Verdict;
 use crate::api::{Call, distinct, repeated};
-use crate::ingest::MAX_DECOMPRESSED_BYTES;
+use crate::ingest::{Ingest, MAX_DECOMPRESSED_BYTES};
 use crate::journal::{Located, Reader};
 use crate::node::LEADER_EPOCH;
 use crate::state::{Extent, IndexedBatch, Operation, PartitionId, Refusal};
-use crate::task::blocking;
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -27,7 +26,7 @@ const EARLIEST_LOCAL: i64 = -4;
 const LATEST_TIERED: i64 = -5;
 const EARLIEST_PENDING_UPLOAD: i64 = -6;
 
-/// Each may wait for the store, and may hold a batch unpacked.
+/// Each may wait for the store, and holds a batch.
 const LOOK_UPS_AT_ONCE: usize = 4;
 /// An uncompressed batch up to this size is searched on the connection's own thread.
 const INLINE_BYTES: usize = 1 << 20;
@@ -115,6 +114,7 @@ async fn look_up(
     };
     let search = async || Search {
         reader: call.node.journal.reader().await,
+        ingest: &call.node.ingest,
         partition,
         offsets: offsets.clone(),
     };
@@ -134,6 +134,7 @@ async fn look_up(
 /// A search by time among the records that clients can read.
 struct Search<'a> {
     reader: Reader<'a>,
+    ingest: &'a Ingest,
     partition: PartitionId,
     offsets: Range<i64>,
 }
@@ -227,7 +228,7 @@ impl Search<'_> {
         };
         match is_quick {
             true => search(),
-            false => blocking(search).await,
+            false => self.ingest.unpacking(search).await,
         }
     }
 }
