@@ -1,5 +1,6 @@
 """Runs one measure on lake and on Apache Kafka in turn, and prints them side by side."""
 
+import argparse
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,13 @@ class Row:
         ratio = statistics.median(self.ours) / statistics.median(self.theirs)
         sides = f"{spread(self.ours):26} {spread(self.theirs):26}"
         print(f"{self.label:52} {sides} {ratio:.3g}", flush=True)
+
+
+def rounds_asked(description: str | None) -> int:
+    """Reads the command line of a benchmark whose only option is `--rounds`."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--rounds", type=int, default=3)
+    return int(parser.parse_args().rounds)
 
 
 def spread(figures: Sequence[float]) -> str:

@@ -3,14 +3,13 @@
 Records are 1 KB. Both sides have just written them, and read them by their own means.
 """
 
-import argparse
 import time
 import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from comparison import HEADING, Row, in_turn
+from comparison import HEADING, Row, in_turn, rounds_asked
 from load import (
     LARGE_BATCHES,
     Cost,
@@ -94,9 +93,7 @@ WORK: dict[str, tuple[Callable[[Server], Cost], int]] = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    rounds = rounds_asked(__doc__)
     print(HEADING)
     with lake_server() as lake, kafka_server() as kafka:
         for server in (lake, kafka):

@@ -1,6 +1,5 @@
 """Start-up and idle memory against Apache Kafka, and how lake's costs follow what it stores."""
 
-import argparse
 import os
 import signal
 import socket
@@ -12,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from comparison import HEADING, Row, in_turn, spread
+from comparison import HEADING, Row, in_turn, rounds_asked, spread
 from load import LARGE_BATCHES, SINGLE_RECORDS, Load
 from servers import Server, kafka_server, lake_server
 
@@ -106,9 +105,7 @@ def growth(rounds: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    rounds = rounds_asked(__doc__)
     against_kafka(rounds)
     growth(rounds)
 

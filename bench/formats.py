@@ -3,7 +3,6 @@
 Each run validates, stores and lands its records, in batches of 1,000.
 """
 
-import argparse
 import itertools
 import json
 import random
@@ -16,6 +15,7 @@ from typing import Any
 
 import duckdb
 import fastavro
+from comparison import rounds_asked
 from fastavro.types import Schema
 from landing import send
 from orders import make_orders
@@ -119,9 +119,7 @@ def cpu_seconds(schemas: Path, values: list[bytes], count: int) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    rounds = rounds_asked(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
         cases, sizes = {}, {}
         for (shape, rows), kind in itertools.product(shapes().items(), FORMATS):

@@ -3,12 +3,11 @@
 That client is idempotent, and keeps five requests of 16 KB batches in flight.
 """
 
-import argparse
 import subprocess
 import uuid
 from functools import partial
 
-from comparison import HEADING, compare
+from comparison import HEADING, compare, rounds_asked
 from load import cost_of
 from servers import Server, kafka_server, lake_server
 
@@ -33,9 +32,7 @@ def fetch(topic: str, server: Server) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    rounds = rounds_asked(__doc__)
     print(HEADING)
     with lake_server() as lake, kafka_server() as kafka:
         for partitions in (1, 100):

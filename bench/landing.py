@@ -4,7 +4,6 @@ The baseline is the usual Python sink: `json.loads` for each event, and a pyarro
 Only that decoding and writing is counted, and none of its work as a Kafka consumer.
 """
 
-import argparse
 import itertools
 import statistics
 import tempfile
@@ -13,6 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import duckdb
+from comparison import rounds_asked
 from orders import Event, make_orders, send_orders
 from python_sink import USUAL_FILE_ROWS, write_file
 from servers import Server, lake_server
@@ -59,9 +59,7 @@ def size_ratio(events: list[Event]) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    rounds = rounds_asked(__doc__)
     events = make_orders(DISTINCT_ORDERS)
 
     print("a batch   per CPU-second   baseline   ratio (range)      per second   peak MB")

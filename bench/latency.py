@@ -3,7 +3,6 @@
 One process sends 100-byte records at a steady rate with no linger, and another takes them.
 """
 
-import argparse
 import multiprocessing
 import statistics
 import struct
@@ -11,7 +10,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from comparison import HEADING, Row, in_turn
+from comparison import HEADING, Row, in_turn, rounds_asked
 from load import consumer_for, follow, produce, producer_for
 from servers import SYNCED, Server, kafka_server, lake_server
 
@@ -52,9 +51,7 @@ def percentiles(server: Server, rate: int) -> tuple[float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    rounds = rounds_asked(__doc__)
     print(HEADING)
     with lake_server() as lake, kafka_server() as kafka:
         lake.create_topic(TOPIC, 1)

@@ -3,7 +3,6 @@
 LAKE_BENCH_LIBRARY names a build of bench/library to measure in place of building one.
 """
 
-import argparse
 import os
 import subprocess
 import tempfile
@@ -12,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from commands import SAMPLE, Command, measure, scratch_topic, write_orders
-from comparison import Row, in_turn, spread
+from comparison import Row, in_turn, rounds_asked, spread
 from servers import SCHEMAS, Server, lake_server
 
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -82,9 +81,7 @@ def clients(program: Path, file: Path, rounds: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    rounds = rounds_asked(__doc__)
     program = build()
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "records"

@@ -1,13 +1,12 @@
 """Schemaless produce against Apache Kafka: by its default, and with a sync for each write."""
 
-import argparse
 import itertools
 import os
 import tempfile
 import time
 from functools import partial
 
-from comparison import HEADING, Row, in_turn
+from comparison import HEADING, Row, in_turn, rounds_asked
 from load import LARGE_BATCHES, SINGLE_RECORDS, Load
 from servers import SYNCED, kafka_server, lake_server
 
@@ -37,9 +36,7 @@ def synced_disk_rate() -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    rounds = rounds_asked(__doc__)
     print(HEADING)
     with lake_server() as lake, kafka_server() as kafka:
         sides = [(lake, "plain"), (kafka, "plain"), (kafka, "synced")]

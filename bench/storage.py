@@ -3,7 +3,6 @@
 Every request to MinIO, the baseline's too, passes a proxy that adds 30 ms to it.
 """
 
-import argparse
 import itertools
 import random
 import statistics
@@ -18,6 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from comparison import rounds_asked
 from confluent_kafka import Producer
 from pyarrow import fs
 from servers import lake_server
@@ -134,9 +134,7 @@ def throughput(label: str, engine: Settings, baseline: Callable[[], float], roun
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    rounds = rounds_asked(__doc__)
     with ExitStack() as stack:
         folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
         network = stack.enter_context(proxy(stack.enter_context(minio(folders[0])).address))

@@ -1,12 +1,11 @@
 """Committed transactions a second on lake and on Apache Kafka, each 10 records over 3 partitions."""
 
-import argparse
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from comparison import HEADING, compare
+from comparison import HEADING, compare, rounds_asked
 from confluent_kafka import Producer
 from servers import Server, kafka_server, lake_server
 
@@ -52,9 +51,7 @@ def rate(producers: int, per_cpu: bool, server: Server) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    rounds = rounds_asked(__doc__)
     with lake_server() as lake, kafka_server() as kafka:
         for server in (lake, kafka):
             server.create_topic("ledger", PARTITIONS)

@@ -66,7 +66,7 @@ def test_taxi_trips_go_from_json_to_parquet_in_s3_and_back(new_lake, minio):
 
 def test_schemas_in_s3_are_read_with_their_imports_and_followed(new_lake, minio):
     prefix = unique("schemas")
-    files = S3Table(minio, prefix)._filesystem()
+    files = minio.filesystem()
 
     def put(path, text):
         with files.open_output_stream(f"lake/{prefix}/{path}") as out:
