@@ -32,7 +32,7 @@ def bars() -> list[Bar]:
 
 
 def x_of(ratio: float) -> int:
-    return min(round(EVEN_X + DOUBLING * math.log2(ratio)), WIDTH - 50)
+    return min(round(EVEN_X + DOUBLING * math.log2(ratio)), WIDTH - 10)
 
 
 def text(x: int, y: int, words: str, anchor: str = "start") -> str:
@@ -43,10 +43,10 @@ def draw(bar: Bar, top: int) -> list[str]:
     (left, right), aim = sorted((EVEN_X, x_of(bar.ratio))), x_of(bar.aim)
     colour = MET if bar.ratio >= bar.aim else MISSED
     return [
-        text(EVEN_X - DOUBLING - 10, top + 12, bar.label, "end"),
+        text(EVEN_X - 75, top + 12, bar.label, "end"),
         f'<rect x="{left}" y="{top}" width="{right - left}" height="15" fill="{colour}"/>',
         f'<path d="M{aim} {top - 2}v19" stroke="{INK}" stroke-width="2"/>',
-        text(max(right, aim) + 6, top + 12, f"{bar.ratio:,g}"),
+        text(EVEN_X - 26, top + 12, f"{bar.ratio:,g}", "end"),
     ]
 
 
@@ -60,7 +60,10 @@ def main() -> None:
         ),
         f'<rect width="{WIDTH}" height="{height}" fill="white"/>',
         text(
-            EVEN_X, 20, "Times better than the baseline, on a log scale. Ticks mark aims.", "middle"
+            EVEN_X,
+            20,
+            "Times better in each row's worst case, on a log scale. Ticks mark the aims.",
+            "middle",
         ),
         *(part for at, bar in enumerate(rows) for part in draw(bar, 36 + ROW_HEIGHT * at)),
         f'<path d="M{EVEN_X} 30V{height - 8}" stroke="{INK}"/>',
