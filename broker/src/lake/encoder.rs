@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_schema::Field;
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{ArrowError, Field, Schema};
 use lake_schema::{Columns, RowBuilder, TopicSchema};
 use object_store::PutPayload;
 
@@ -36,7 +36,7 @@ pub(super) struct Encoder<S = ParquetFile> {
 
 /// Where the rows of one table go.
 pub(super) trait Sink: Send + 'static {
-    fn write(&mut self, columns: Vec<(Field, ArrayRef)>) -> Result<(), LakeError>;
+    fn write(&mut self, rows: RecordBatch) -> Result<(), LakeError>;
 
     /// About how much memory it takes so far.
     fn size_bytes(&self) -> usize;
@@ -224,15 +224,22 @@ impl<S: Sink> Encoder<S> {
         self.step_bytes = 0;
         if self.metadata.len() > 0 {
             self.table_file.rows += self.metadata.len() as u64;
-            let columns = self.take_rows()?;
-            self.table_file.file.write(columns)?;
+            let rows = batch_of(self.take_rows()?)?;
+            self.table_file.file.write(rows)?;
         }
         if self.rejects.len() > 0 {
             self.rejects_file.rows += self.rejects.len() as u64;
-            self.rejects_file.file.write(self.rejects.finish()?)?;
+            self.rejects_file
+                .file
+                .write(batch_of(self.rejects.finish()?)?)?;
         }
         Ok(())
     }
+}
+
+fn batch_of(columns: Vec<(Field, ArrayRef)>) -> Result<RecordBatch, ArrowError> {
+    let (fields, arrays): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+    RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)
 }
 
 impl CountedFile<ParquetFile> {

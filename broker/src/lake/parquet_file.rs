@@ -3,8 +3,8 @@
 use std::io;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{Field, Schema};
+use arrow_array::RecordBatch;
+use arrow_schema::Schema;
 use lake_schema::Columns;
 use object_store::{PutPayload, PutPayloadMut};
 use parquet::arrow::ArrowWriter;
@@ -59,9 +59,7 @@ pub(super) struct Footer {
 }
 
 impl Sink for ParquetFile {
-    fn write(&mut self, columns: Vec<(Field, ArrayRef)>) -> Result<(), LakeError> {
-        let (fields, arrays): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
-        let rows = RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?;
+    fn write(&mut self, rows: RecordBatch) -> Result<(), LakeError> {
         let writer = match &mut self.0 {
             Some(writer) => writer,
             unopened => {

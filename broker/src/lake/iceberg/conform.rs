@@ -10,24 +10,8 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 /// `rows` are the encoder's, in the schema's order, or a file's, with ids. A column that the file
 /// lacks is null.
-pub(super) fn conform(rows: &StructArray, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
-    RecordBatch::try_new(schema.clone(), members(rows, schema.fields())?)
-}
-
-/// The same, for rows as the encoder hands them over.
-pub(super) fn conform_columns(
-    columns: Vec<(Field, ArrayRef)>,
-    schema: &SchemaRef,
-) -> Result<RecordBatch, ArrowError> {
-    let (fields, arrays): (Vec<_>, _) = columns.into_iter().unzip();
-    conform(&StructArray::try_new(fields.into(), arrays, None)?, schema)
-}
-
-/// Rows as a Parquet file takes them.
-pub(super) fn columns_of(rows: &RecordBatch) -> Vec<(Field, ArrayRef)> {
-    let fields = rows.schema_ref().fields().iter();
-    let fields = fields.map(|field| Field::clone(field));
-    fields.zip(rows.columns().iter().cloned()).collect()
+pub(super) fn conform(rows: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
+    RecordBatch::try_new(schema.clone(), members(&rows.into(), schema.fields())?)
 }
 
 fn members(from: &StructArray, fields: &Fields) -> Result<Vec<ArrayRef>, ArrowError> {

@@ -3,11 +3,11 @@
 use std::fmt::Write;
 use std::hash::{DefaultHasher, Hasher};
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::RecordBatch;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_schema::{Field, SchemaRef};
+use arrow_schema::SchemaRef;
 
-use super::conform::conform_columns;
+use super::conform::conform;
 use crate::lake::LakeError;
 use crate::lake::encoder::Sink;
 
@@ -35,9 +35,9 @@ pub(super) fn hashes(rows: &RecordBatch) -> Result<Vec<u64>, LakeError> {
 }
 
 impl Sink for Digest {
-    fn write(&mut self, columns: Vec<(Field, ArrayRef)>) -> Result<(), LakeError> {
+    fn write(&mut self, rows: RecordBatch) -> Result<(), LakeError> {
         if !self.is_idle {
-            let hashes = hashes(&conform_columns(columns, &self.schema)?)?;
+            let hashes = hashes(&conform(rows, &self.schema)?)?;
             self.sum = hashes.into_iter().fold(self.sum, u64::wrapping_add);
         }
         Ok(())

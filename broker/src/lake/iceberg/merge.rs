@@ -3,7 +3,7 @@
 //! A row group that is large enough to compress and scan well is copied as it is, at the cost of
 //! moving its bytes. So only small row groups are ever decoded, and a busy topic's never are.
 
-use arrow_array::{RecordBatch, StructArray};
+use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use bytes::Bytes;
 use parquet::arrow::ArrowSchemaConverter;
@@ -13,7 +13,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaD
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::TypePtr;
 
-use super::conform::{columns_of, conform};
+use super::conform::conform;
 use crate::lake::LakeError;
 use crate::lake::encoder::Sink;
 use crate::lake::parquet_file::ParquetFile;
@@ -58,7 +58,7 @@ impl Merger {
         for rows in read(file, &self.schema)? {
             let rows = rows?;
             count += rows.num_rows() as u64;
-            self.recoded.write(columns_of(&rows))?;
+            self.recoded.write(rows)?;
         }
         Ok(count)
     }
@@ -107,7 +107,7 @@ pub(super) fn read(
         });
     let step = (STEP_BYTES / row_bytes.fold(1, i64::max)).clamp(1, STEP_ROWS);
     let reader = reader.with_batch_size(step as usize).build()?;
-    Ok(reader.map(|rows| Ok(conform(&StructArray::from(rows?), schema)?)))
+    Ok(reader.map(|rows| Ok(conform(rows?, schema)?)))
 }
 
 fn footer(file: &Bytes) -> Result<ParquetMetaData, LakeError> {

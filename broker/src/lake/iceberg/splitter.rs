@@ -7,13 +7,13 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 
-use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow_schema::{Field, SchemaRef};
+use arrow_array::{RecordBatch, UInt32Array};
+use arrow_schema::SchemaRef;
 use arrow_select::concat::concat_batches;
 use arrow_select::take::take_record_batch;
 use bytes::Bytes;
 
-use super::conform::{columns_of, conform_columns};
+use super::conform::conform;
 use super::layout::Layout;
 use super::partition::{Key, Partitioner, Place};
 use crate::lake::LakeError;
@@ -69,10 +69,7 @@ impl Splitter {
             groups.entry(key).or_default().push(row);
         }
         let is_scattered = self.closed.len() + groups.len() > MAX_FILES;
-        let select = |indexes: Vec<u32>| {
-            let selected = take_record_batch(&rows, &UInt32Array::from(indexes))?;
-            Ok::<_, LakeError>(columns_of(&selected))
-        };
+        let select = |indexes: Vec<u32>| take_record_batch(&rows, &UInt32Array::from(indexes));
         let mut thin = Vec::new();
         for (key, indexes) in groups {
             let key = key.into_owned();
@@ -103,15 +100,15 @@ impl Splitter {
 }
 
 impl Sink for Splitter {
-    fn write(&mut self, columns: Vec<(Field, ArrayRef)>) -> Result<(), LakeError> {
-        let rows = conform_columns(columns, &self.schema)?;
+    fn write(&mut self, rows: RecordBatch) -> Result<(), LakeError> {
+        let rows = conform(rows, &self.schema)?;
         let keys = self.partitioner.keys(&rows)?;
         if let Some(first) = keys.first()
             && keys.iter().all(|key| key == first)
         {
             let key = first.clone().into_owned();
             if self.open.len() < MAX_OPEN_FILES || self.open.contains_key(&key) {
-                return self.open.entry(key).or_default().write(columns_of(&rows));
+                return self.open.entry(key).or_default().write(rows);
             }
         }
         self.held_bytes += rows.get_array_memory_size();

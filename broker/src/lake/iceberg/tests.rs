@@ -10,7 +10,6 @@ use tokio::sync::Semaphore;
 
 use super::commit::{Append, Change};
 use super::compaction::Compactor;
-use super::conform::columns_of;
 use super::layout::{Draft, Layout, Wish};
 use super::manifests::Manifests;
 use super::marks::{Advance, Marks};
@@ -39,7 +38,7 @@ impl Table {
         let nulls = fields.map(|field| new_null_array(field.data_type(), 1));
         let row = RecordBatch::try_new(layout.arrow.clone(), nulls.collect()).unwrap();
         let mut splitter = Splitter::new(&layout);
-        splitter.write(columns_of(&row)).unwrap();
+        splitter.write(row).unwrap();
         let mut change = Change::new(head.as_deref());
         let file = splitter.finish().unwrap().remove(0);
         let file = self.store_data(&layout.schema, file, change.stamp).await;
